@@ -1,0 +1,8 @@
+//! The integration tests, in one binary because each is slow to link.
+
+#[cfg(feature = "io")]
+mod files_arrays;
+#[cfg(feature = "io")]
+mod files_csv;
+#[cfg(feature = "io")]
+mod files_written;
