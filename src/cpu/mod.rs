@@ -1,6 +1,10 @@
 //! Executable programs to numbers, on the CPU.
 //!
-//! There are two interpreters. [`reference`] is plain enough to audit, and everything else is checked against it.
+//! There are two interpreters. [`mod@reference`] is plain enough to audit, and everything else is checked against it.
+//! [`Lanes`] is the fast one.
 
+mod lanes;
 pub mod reference;
 mod rows;
+
+pub use lanes::Lanes;
