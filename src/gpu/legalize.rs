@@ -1,0 +1,179 @@
+//! Spells out the corners of [`Op::eval`] that shader languages leave undefined or define otherwise.
+//!
+//! Doing this in the IR lets the builder drop each guard that ranges or constants prove needless.
+
+use crate::ir::*;
+
+/// Where a driver needs help.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    /// `min` and `max` of a NaN and a number may give the NaN.
+    pub loose_min_max: bool,
+    /// It ends long loops early, after which an index can be anything, whatever the program has proved about it.
+    pub cuts_loops: bool,
+}
+
+impl Quirks {
+    /// For a driver that has not been tested.
+    pub const ALL: Self = Self { loose_min_max: true, cuts_loops: true };
+}
+
+pub fn legalize(program: &Program, mut quirks: Quirks) -> Program {
+    quirks.cuts_loops &= program.has(|inst| matches!(inst, Inst::Loop(_)));
+    program.rewrite(|cx| Legalize { cx, quirks }.block(&program.body))
+}
+
+struct Legalize<'a> {
+    cx: Copier<'a>,
+    quirks: Quirks,
+}
+
+replays!(Legalize<'a>);
+
+impl<'a> Rewrite<'a> for Legalize<'a> {
+    fn inst(&mut self, inst: &'a Inst) {
+        let from = self.cx.from;
+        match *inst {
+            Inst::Def(old) => {
+                let new = match &from[old].def {
+                    Def::Op(op, args) => {
+                        let args = self.cx.get_all(args);
+                        self.op(*op, &args)
+                    }
+                    Def::Load(array, index) => self.load(*array, *index),
+                    _ => return self.copy(inst),
+                };
+                self.cx.set(old, new);
+            }
+            Inst::Store { array, index, value } => {
+                let ((array, index), value) = (self.element(array, index), self.cx.get(value));
+                self.cx.b.store(array, index, value);
+            }
+            _ => self.copy(inst),
+        }
+    }
+}
+
+impl Legalize<'_> {
+    fn op(&mut self, op: Op, args: &[Value]) -> Value {
+        let b = &mut *self.cx.b;
+        let (x, y) = (args[0], args[args.len() - 1]);
+        let wide = b.precision == Precision::F64;
+        match (op, b[x].ty) {
+            // naga guards other divisors, and refuses this one.
+            (Op::Div, Ty::I32 | Ty::U32) if b.is_zero(y) => x,
+            (Op::Rem, _) if b.is_zero(y) => y,
+            (Op::Neg, Ty::U32) => {
+                let zero = b.uint(0);
+                b.sub(zero, x)
+            }
+            (Op::Abs, Ty::U32) => x,
+            (Op::Xor, Ty::Bool) => b.op(Op::Ne, args),
+            (Op::Shl | Op::Shr, _) if b.range(y).1 > 31 => {
+                let count = b.with(Op::And, y, 31.0);
+                b.op(op, &[x, count])
+            }
+            (Op::Eq, Ty::Float) => equal(b, x, y),
+            // naga makes `!=` an ordered comparison, which NaN fails.
+            (Op::Ne, Ty::Float) => {
+                let same = equal(b, x, y);
+                b.not(same)
+            }
+            (Op::Min | Op::Max, Ty::Float) if self.quirks.loose_min_max => {
+                let mut chosen = b.op(op, args);
+                for (operand, other) in [(x, y), (y, x)] {
+                    let is_number = equal(b, operand, operand);
+                    chosen = b.select(is_number, chosen, other);
+                }
+                chosen
+            }
+            (Op::IsFinite, _) if wide => {
+                let size = b.op(Op::Abs, args);
+                b.with(Op::Le, size, f64::MAX)
+            }
+            (Op::IsFinite, _) => magnitude_is(b, Op::Lt, x),
+            (Op::InverseSqrt, _) if wide => {
+                let (one, root) = (b.float(1.0), b.op(Op::Sqrt, args));
+                b.div(one, root)
+            }
+            (Op::Ldexp, _) => ldexp(b, x, y),
+            // WGSL saturates at the last integer that an `f32` can hold, short of the type's greatest.
+            (Op::ToI32 | Op::ToU32, Ty::Float) if !wide => {
+                let near = b.op(op, args);
+                let greatest = Scalar::of(b[near].ty, f64::INFINITY);
+                let (limit, greatest) = (b.float(greatest.to_f64()), b.scalar(greatest));
+                let beyond = b.le(limit, x);
+                b.select(beyond, greatest, near)
+            }
+            _ => b.op(op, args),
+        }
+    }
+
+    /// No literal is infinite or NaN, so a table holds 1, -1 or 0 for those, and a second says which to multiply out.
+    fn load(&mut self, array: Array, index: Value) -> Value {
+        let is_odd = |item: &Scalar| !item.to_f64().is_finite();
+        if let Storage::Table(items) = &self.cx.from[array].storage
+            && items.iter().any(is_odd)
+        {
+            let stand_in = |item: &Scalar| match item.to_f64() {
+                x if x.is_nan() => Scalar::Float(0.0),
+                x if x.is_infinite() => Scalar::Float(x.signum()),
+                _ => *item,
+            };
+            let (index, b) = (self.cx.get(index), &mut *self.cx.b);
+            let finite = b.table(&items.iter().map(stand_in).collect::<Vec<_>>());
+            let marks = b.table(&items.iter().map(|item| Scalar::Bool(is_odd(item))).collect::<Vec<_>>());
+            let (item, marked) = (b.load(finite, index), b.load(marks, index));
+            let odd = b.with(Op::Mul, item, f64::INFINITY);
+            return b.select(marked, odd, item);
+        }
+        let (array, index) = self.element(array, index);
+        self.cx.b.load(array, index)
+    }
+
+    /// Keeps a thread that was cut short out of other threads' memory. Drivers that cut loops check inputs themselves.
+    fn element(&mut self, array: Array, index: Value) -> (Array, Value) {
+        let ((array, index), b) = (self.cx.element(array, index), &mut *self.cx.b);
+        if !self.quirks.cuts_loops || b[array].is_read_only() || b.number(index) == Some(0) {
+            return (array, index);
+        }
+        let len = b.with(Op::Max, b[array].len, 1.0);
+        let last = b.with(Op::Sub, len, 1.0);
+        (array, b.min(index, last))
+    }
+}
+
+/// Drivers fold `x == x` to true, so an `f32` is tested by its bits. An `f64` has none to read.
+fn equal(b: &mut Builder, x: Value, y: Value) -> Value {
+    if x == y && b.precision == Precision::F32 { magnitude_is(b, Op::Le, x) } else { b.eq(x, y) }
+}
+
+/// Compares the bits of an `f32`, less its sign, with those of infinity.
+fn magnitude_is(b: &mut Builder, compare: Op, x: Value) -> Value {
+    let bits = b.op(Op::ToBits, &[x]);
+    let magnitude = b.with(Op::And, bits, i32::MAX.into());
+    b.with(compare, magnitude, f32::INFINITY.to_bits().into())
+}
+
+/// The built-in is defined only where `2^n` is a normal number. Three such steps reach any result.
+fn ldexp(b: &mut Builder, mut x: Value, mut n: Value) -> Value {
+    let wide = b.precision == Precision::F64;
+    let bias: i32 = if wide { f64::MAX_EXP - 1 } else { f32::MAX_EXP - 1 };
+    let (low, high) = b.range(n);
+    let reaches = |steps: i64| steps * i64::from(1 - bias) <= low && high <= steps * i64::from(bias);
+    for _ in 0..(1..3).find(|&steps| reaches(steps)).unwrap_or(3) {
+        let floored = b.with(Op::Max, n, (1 - bias).into());
+        let step = b.with(Op::Min, floored, bias.into());
+        n = b.sub(n, step);
+        x = if wide {
+            b.op(Op::Ldexp, &[x, step])
+        } else {
+            let (biased, place) = (b.with(Op::Add, step, bias.into()), b.uint(23));
+            let biased = b.convert(biased, Ty::U32);
+            let bits = b.op(Op::Shl, &[biased, place]);
+            let power = b.op(Op::FromBits, &[bits]);
+            b.mul(x, power)
+        };
+    }
+    x
+}

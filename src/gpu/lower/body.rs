@@ -1,0 +1,297 @@
+//! A program's instructions as the statements of a naga function.
+
+use naga::{BinaryOperator as Bin, MathFunction, Statement};
+
+use super::code::{Code, Expr};
+use super::entry::NEEDS_SCRATCH;
+use super::locals::{Locals, Room, TOO_MANY_WORDS};
+use crate::ir::*;
+
+/// Text back ends write an expression that is used once inside its user. This many deep, it gets a line of its own.
+const NESTING: u8 = 4;
+
+/// Where an array's elements are.
+#[derive(Clone)]
+pub struct Home {
+    /// A pointer to the memory, or a function's argument.
+    pub root: Expr,
+    /// The type of the memory's cells, which may hold other types as words.
+    pub cell: Ty,
+    pub path: Path,
+}
+
+#[derive(Clone)]
+pub enum Path {
+    /// Element `i` is `root[offset + i]`.
+    Flat { offset: Expr },
+    /// Element `i` is `root[(offset + i) * threads + thread]`, so that neighbouring threads touch neighbouring cells.
+    Interleaved { offset: Expr, threads: Expr, thread: Expr },
+}
+
+/// What surrounds the function. Each request comes once for each thing, and is built in the function's prelude.
+pub trait Frame {
+    /// The home of a port or table.
+    fn home(&mut self, code: &mut Code, array: Array) -> Home;
+    /// The home of scratch words that start at `offset`. This request alone may be repeated, and builds nothing new.
+    fn scratch(&mut self, code: &mut Code, offset: Expr) -> Home;
+    /// How many words of scratch a thread has.
+    fn capacity(&mut self, code: &mut Code) -> Expr;
+    /// The scalars in a row of an open input.
+    fn len(&mut self, code: &mut Code, port: usize) -> Expr;
+    /// A `u32` 0 that no compiler can know.
+    fn zero(&mut self, code: &mut Code) -> Expr;
+}
+
+/// Builds the program, whose parameters are `args`, and gives its status word.
+pub fn build(code: &mut Code, frame: &mut dyn Frame, program: &Program, locals: &Locals, args: &[Expr]) -> Expr {
+    let variable = |&(ty, len): &(Ty, u32)| {
+        let base = code.scalar_type(ty);
+        let ty = code.array_type(base, Some(len));
+        code.variable("local", ty)
+    };
+    let variables = locals.variables.iter().map(variable).collect();
+    let (values, homes) = (vec![None; program.values().len()], vec![None; program.arrays().len()]);
+    let (top, nesting) = (code.uint(locals.fixed), vec![0; values.len()]);
+    let mut body = Body { code, frame, program, locals, variables, values, nesting, homes, top, zero: None, one: None };
+    body.bind(&program.params, args);
+    body.block(&program.body)[0]
+}
+
+struct Body<'a, 'm> {
+    code: &'a mut Code<'m>,
+    frame: &'a mut dyn Frame,
+    program: &'a Program,
+    locals: &'a Locals,
+    variables: Vec<Expr>,
+    values: Vec<Option<Expr>>,
+    nesting: Vec<u8>,
+    homes: Vec<Option<Home>>,
+    /// The first free word of this thread's scratch.
+    top: Expr,
+    zero: Option<Expr>,
+    one: Option<Expr>,
+}
+
+impl Body<'_, '_> {
+    // Values
+
+    fn bind(&mut self, values: &[Value], exprs: &[Expr]) {
+        values.iter().zip(exprs).for_each(|(value, &expr)| self.values[value.index()] = Some(expr));
+    }
+
+    fn get(&mut self, value: Value) -> Expr {
+        if let Some(expr) = self.values[value.index()] {
+            return expr;
+        }
+        let expr = match self.program[value].def {
+            // No literal may be infinite or NaN, and WGSL extends that to anything it can fold.
+            Def::Const(Scalar::Float(x)) if !x.is_finite() => {
+                let zero = self.zero();
+                self.code.in_prelude(|code| {
+                    let bits = code.with(Bin::InclusiveOr, zero, (x as f32).to_bits());
+                    let float = code.float_of(bits);
+                    code.name(float, if x.is_nan() { "not_a_number" } else { "infinite" })
+                })
+            }
+            Def::Const(scalar) => self.code.literal(scalar),
+            Def::Len(array) => match self.program[array].storage {
+                Storage::Input(port) => self.code.in_prelude(|code| self.frame.len(code, port)),
+                _ => unreachable!("only inputs are open"),
+            },
+            _ => unreachable!("{value:?} is used before it is defined"),
+        };
+        self.bind(&[value], &[expr]);
+        expr
+    }
+
+    fn get_all(&mut self, values: &[Value]) -> Vec<Expr> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn zero(&mut self) -> Expr {
+        *self.zero.get_or_insert_with(|| self.code.in_prelude(|code| self.frame.zero(code)))
+    }
+
+    fn one(&mut self) -> Expr {
+        let zero = self.zero();
+        *self.one.get_or_insert_with(|| {
+            self.code.in_prelude(|code| {
+                let one = code.with(Bin::Add, zero, 1);
+                let one = code.cast(one, code.scalar(Ty::Float));
+                code.name(one, "opaque_one")
+            })
+        })
+    }
+
+    fn define(&mut self, value: Value) {
+        let info = &self.program[value];
+        let expr = match &info.def {
+            Def::Op(Op::Opaque, args) => {
+                let (operand, one) = (self.get(args[0]), self.one());
+                self.code.binary(Bin::Multiply, operand, one)
+            }
+            Def::Op(op, args) => {
+                let args = self.get_all(args);
+                self.code.op(*op, &args, info.ty)
+            }
+            Def::Load(array, index) => {
+                let (pointer, cell) = self.element(*array, *index);
+                let word = self.code.load(pointer);
+                self.code.recode(word, cell, info.ty)
+            }
+            def => unreachable!("{def:?} needs no instruction"),
+        };
+        let mut nesting = 0;
+        self.program.operands(&Inst::Def(value), |operand| nesting = nesting.max(self.nesting[operand.index()] + 1));
+        if nesting == NESTING {
+            self.code.name(expr, "v");
+        }
+        self.nesting[value.index()] = nesting % NESTING;
+        self.bind(&[value], &[expr]);
+    }
+
+    // Memory
+
+    fn home(&mut self, array: Array) -> Home {
+        let make = || {
+            self.code.in_prelude(|code| match self.locals.rooms[array.index()] {
+                Some(Room::Variable(at)) => Home {
+                    root: self.variables[at],
+                    cell: self.program[array].ty,
+                    path: Path::Flat { offset: code.uint(0) },
+                },
+                Some(Room::Scratch(at)) => {
+                    let offset = code.uint(self.locals.offsets[at]);
+                    self.frame.scratch(code, offset)
+                }
+                None => self.frame.home(code, array),
+            })
+        };
+        self.homes[array.index()].get_or_insert_with(make).clone()
+    }
+
+    /// An element's place, and the type of the cell there.
+    fn element(&mut self, array: Array, index: Value) -> (Expr, Ty) {
+        let (Home { root, cell, path }, index) = (self.home(array), self.get(index));
+        let code = &mut *self.code;
+        let at = match path {
+            Path::Flat { offset } => code.index(Bin::Add, offset, index),
+            Path::Interleaved { offset, threads, thread } => {
+                let slot = code.index(Bin::Add, offset, index);
+                code.mul_add(slot, threads, thread)
+            }
+        };
+        (code.element(root, at), cell)
+    }
+
+    /// Takes an array with a computed length from the top of the scratch, or stops the thread with what it needs.
+    fn allocate(&mut self, array: Array) {
+        let (len, offset) = (self.get(self.program[array].len), self.top);
+        let code = &mut *self.code;
+        let (home, capacity) = code.in_prelude(|code| (self.frame.scratch(code, offset), self.frame.capacity(code)));
+        self.homes[array.index()] = Some(home);
+        let most = code.uint(TOO_MANY_WORDS);
+        let len = code.math(MathFunction::Min, &[len, most]);
+        self.top = code.index(Bin::Add, offset, len);
+        let (overflows, request) =
+            (code.binary(Bin::Greater, self.top, capacity), code.with(Bin::InclusiveOr, self.top, NEEDS_SCRATCH));
+        code.when(overflows, Statement::Return { value: Some(request) });
+    }
+
+    // Control flow
+
+    fn block(&mut self, block: &Block) -> Vec<Expr> {
+        let top = self.top;
+        for inst in &block.insts {
+            match inst {
+                Inst::Def(value) => self.define(*value),
+                Inst::Alloc(array) if self.program.number(self.program[*array].len).is_some() => {}
+                Inst::Alloc(array) => self.allocate(*array),
+                Inst::Store { array, index, value } => {
+                    let ((pointer, cell), expr) = (self.element(*array, *index), self.get(*value));
+                    let word = self.code.recode(expr, self.program[*value].ty, cell);
+                    self.code.store(pointer, word);
+                }
+                Inst::If(it) => self.branch(it),
+                Inst::Loop(it) => self.repeat(it),
+                Inst::Call(_) | Inst::Fault { .. } | Inst::Note(_) => unreachable!("the program is not executable"),
+            }
+        }
+        self.top = top;
+        self.get_all(&block.results)
+    }
+
+    fn variables(&mut self, name: &str, values: &[Value]) -> Vec<Expr> {
+        let variable = |&value: &Value| {
+            let ty = self.code.scalar_type(self.program[value].ty);
+            self.code.variable(name, ty)
+        };
+        values.iter().map(variable).collect()
+    }
+
+    fn write(&mut self, variables: &[Expr], exprs: &[Expr]) {
+        variables.iter().zip(exprs).for_each(|(&variable, &expr)| self.code.store(variable, expr));
+    }
+
+    fn read(&mut self, values: &[Value], variables: &[Expr]) {
+        let loaded: Vec<Expr> = variables.iter().map(|&variable| self.code.load(variable)).collect();
+        self.bind(values, &loaded);
+    }
+
+    fn branch(&mut self, it: &If) {
+        let (condition, merged) = (self.get(it.cond), self.variables("merged", &it.outs));
+        let [accept, reject] = it.arms.each_ref().map(|arm| {
+            self.code.open();
+            let results = self.block(arm);
+            self.write(&merged, &results);
+            self.code.close()
+        });
+        self.code.push(Statement::If { condition, accept, reject });
+        self.read(&it.outs, &merged);
+    }
+
+    /// The test is at the bottom, which spares a driver that masks lanes one idle pass through the body. All carried
+    /// values are read before any is written, so they can trade places.
+    fn repeat(&mut self, it: &Loop) {
+        let (counter, carried) = (self.variables("trip", &[it.index]), self.variables("carried", &it.params));
+        let (zero, inits) = (self.code.uint(0), self.get_all(&it.inits));
+        self.write(&counter, &[zero]);
+        self.write(&carried, &inits);
+
+        let counted = self.program.is_counted(it);
+        let bound = self.program.number(it.count);
+        let entered = self.condition(it.enter, bound.is_none_or(|count| count == 0).then_some((zero, it.count)));
+        if entered.is_some() {
+            self.code.open();
+        }
+        self.code.open();
+        self.read(&[it.index], &counter);
+        self.read(&it.params, &carried);
+        let results = self.block(&it.body);
+        self.write(&carried, &results);
+        let index = self.get(it.index);
+        let next = self.code.with(Bin::Add, index, 1);
+        self.write(&counter, &[next]);
+        let again = self.condition(it.again, (counted || bound != Some(u32::MAX)).then_some((next, it.count)));
+        self.code.close_loop(again.expect("a loop has a count or a condition"));
+        if let Some(condition) = entered {
+            let accept = self.code.close();
+            self.code.push(Statement::If { condition, accept, reject: naga::Block::new() });
+        }
+
+        self.read(&it.outs, &carried);
+        if !counted {
+            self.read(&[it.trips], &counter);
+        }
+    }
+
+    /// `flag && index < count`, or `None` where nothing is left to test.
+    fn condition(&mut self, flag: Value, below: Option<(Expr, Value)>) -> Option<Expr> {
+        let flag = (self.program.constant(flag) != Some(Scalar::Bool(true))).then(|| self.get(flag));
+        let below = below.map(|(index, count)| {
+            let count = self.get(count);
+            self.code.binary(Bin::Less, index, count)
+        });
+        flag.into_iter().chain(below).reduce(|a, b| self.code.binary(Bin::And, a, b))
+    }
+}

@@ -1,0 +1,13 @@
+//! Executable IR to a naga module.
+//!
+//! A program becomes one function, whose [`body`] is the same whatever holds the ports. The [`entry`] module wraps it
+//! in a compute shader that keeps them in buffers.
+
+mod body;
+mod code;
+mod entry;
+mod locals;
+mod ops;
+
+pub use entry::{Binding, Form, Lowered, NEEDS_SCRATCH, WORKGROUP, lower};
+pub use ops::has_builtin;

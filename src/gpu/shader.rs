@@ -1,0 +1,152 @@
+//! A program compiled for a device, and the commands that run it.
+
+use std::borrow::Cow;
+
+use super::GpuError;
+use super::device::guarded;
+#[cfg(test)]
+use super::fault::{self, Fault};
+use super::legalize::Quirks;
+use super::lower::{Binding, Form, Lowered, WORKGROUP, lower};
+use crate::ir::{Precision, Program, Scalar};
+
+/// The greatest alignment that a device may ask of a uniform block's offset.
+const BLOCK_ALIGNMENT: usize = 256;
+
+/// Lowering, naga and drivers' compilers all recurse on the nesting of the program.
+pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(32 << 20, 64 << 20, work)
+}
+
+pub struct Shader {
+    pipeline: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+    bindings: Vec<(u32, Binding)>,
+    /// What must lie at the start of [`Binding::Shared`].
+    pub tables: Vec<Scalar>,
+    /// The words of scratch that every thread needs.
+    pub scratch: u32,
+    pub has_loops: bool,
+    pub precision: Precision,
+}
+
+/// Rows divided into waves: dispatches that take turns in the scratch buffer, each with its own uniform block.
+pub struct Launch {
+    /// What [`Binding::Params`] must hold.
+    pub params: Vec<u32>,
+    /// The size that [`Binding::Scratch`] must have.
+    pub scratch_bytes: u64,
+    block_words: usize,
+    waves: Vec<u32>,
+}
+
+impl Shader {
+    pub fn new(device: &wgpu::Device, program: &Program, form: Form, quirks: Quirks) -> Result<Self, GpuError> {
+        if program.precision == Precision::F64 && !device.features().contains(wgpu::Features::SHADER_F64) {
+            return Err(GpuError::NoF64(device.adapter_info().name));
+        }
+        let build = || Ok(Self::build(device, lower(program, form, quirks), program.precision));
+        on_large_stack(|| guarded(device, build)).map_err(|error| match error {
+            GpuError::Refused(reason) => GpuError::Build(reason),
+            other => other,
+        })
+    }
+
+    fn build(device: &wgpu::Device, lowered: Lowered, precision: Precision) -> Self {
+        let Lowered { module, bindings, tables, scratch, has_loops } = lowered;
+        let entry = |&(number, binding): &(u32, Binding)| wgpu::BindGroupLayoutEntry {
+            binding: number,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer {
+                ty: match binding {
+                    Binding::Params => wgpu::BufferBindingType::Uniform,
+                    _ => wgpu::BufferBindingType::Storage { read_only: !binding.is_written() },
+                },
+                has_dynamic_offset: binding == Binding::Params,
+                min_binding_size: None,
+            },
+            count: None,
+        };
+        let entries: Vec<_> = bindings.iter().map(entry).collect();
+        let layout =
+            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
+        let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            bind_group_layouts: &[Some(&layout)],
+            ..Default::default()
+        });
+
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Naga(Cow::Owned(module)) };
+        let checks = wgpu::ShaderRuntimeChecks { int_div_checks: true, ..wgpu::ShaderRuntimeChecks::unchecked() };
+        // SAFETY: an executable program keeps its indices in range and limits its loops, a thread stops before it
+        // outgrows its scratch, and whoever records a launch binds buffers that hold its rows.
+        let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+        let entry_point = Some("main");
+        #[cfg(test)]
+        let entry_point = if fault::strikes(Fault::BuildFails) { Some("missing") } else { entry_point };
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some("manygrad"),
+            layout: Some(&pipeline_layout),
+            module: &module,
+            entry_point,
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        Self { pipeline, layout, bindings, tables, scratch, has_loops, precision }
+    }
+
+    /// The most threads in a wave, when each has `capacity` words of a scratch buffer of at most `budget` bytes.
+    pub fn wave(&self, capacity: u32, budget: u64) -> u32 {
+        const MOST: u32 = u16::MAX as u32 * WORKGROUP;
+        let fit = budget.checked_div(u64::from(capacity) * self.precision.bytes() as u64);
+        let threads = fit.map_or(MOST, |threads| threads.min(MOST.into()) as u32);
+        if threads < WORKGROUP { threads } else { threads / WORKGROUP * WORKGROUP }
+    }
+
+    /// `lens` has the row length of each open input, and `wave` is at least 1.
+    pub fn launch(&self, rows: u32, lens: &[u32], capacity: u32, wave: u32) -> Launch {
+        let block_words = (lens.len() + 5).next_multiple_of(BLOCK_ALIGNMENT / 4);
+        let scratch_bytes = u64::from(capacity) * u64::from(wave.min(rows)) * self.precision.bytes() as u64;
+        let mut launch = Launch { params: Vec::new(), scratch_bytes, block_words, waves: Vec::new() };
+        for first in (0..rows).step_by(wave as usize) {
+            let threads = wave.min(rows - first);
+            launch.waves.push(threads);
+            launch.params.extend([&[rows, capacity, 0], lens, &[first, threads]].concat());
+            launch.params.resize(launch.waves.len() * block_words, 0);
+        }
+        launch
+    }
+
+    /// Records the launch, with the part of a buffer that `resource` gives for each binding that the shader uses.
+    pub fn record<'a>(
+        &self,
+        device: &wgpu::Device,
+        encoder: &mut wgpu::CommandEncoder,
+        launch: &Launch,
+        resource: impl Fn(Binding) -> wgpu::BufferBinding<'a>,
+    ) {
+        let block_bytes = launch.block_words as u32 * 4;
+        let entry = |&(number, binding): &(u32, Binding)| {
+            let mut part = resource(binding);
+            if binding == Binding::Params {
+                part.size = wgpu::BufferSize::new(block_bytes.into());
+            }
+            wgpu::BindGroupEntry { binding: number, resource: wgpu::BindingResource::Buffer(part) }
+        };
+        let entries: Vec<_> = self.bindings.iter().map(entry).collect();
+        let group = device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &self.layout,
+            entries: &entries,
+        });
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&self.pipeline);
+        for (at, threads) in (0..).zip(&launch.waves) {
+            let workgroups = threads.div_ceil(WORKGROUP);
+            #[cfg(test)]
+            let workgroups = if fault::strikes(Fault::EndsEarly) { workgroups / 2 } else { workgroups };
+            pass.set_bind_group(0, &group, &[at * block_bytes]);
+            pass.dispatch_workgroups(workgroups, 1, 1);
+        }
+    }
+}
