@@ -18,24 +18,26 @@ impl Facts {
         let mut work = Vec::new();
         program.body.walk(&mut |inst| {
             program.operands(inst, |value| facts.uses[value.index()] += 1);
-            let mut link = |from: Value, to: Value| {
-                links.push((to, std::mem::replace(&mut heads[from.index()], links.len() as u32)));
+            let mut link = |sources: &[Value], to: Value| {
+                for from in sources {
+                    links.push((to, std::mem::replace(&mut heads[from.index()], links.len() as u32)));
+                }
             };
             match inst {
                 Inst::Def(value) => match program.loaded(inst) {
                     Some(array) if !is_shared(program, array) => work.push(*value),
-                    _ => program.operands(inst, |arg| link(arg, *value)),
+                    _ => program.operands(inst, |arg| link(&[arg], *value)),
                 },
                 Inst::If(it) => {
                     for (at, &out) in it.outs.iter().enumerate() {
-                        [it.cond, it.arms[0].results[at], it.arms[1].results[at]].map(|from| link(from, out));
+                        link(&[it.cond, it.arms[0].results[at], it.arms[1].results[at]], out);
                     }
                 }
                 Inst::Loop(it) => {
-                    [it.count, it.enter, it.again].map(|from| link(from, it.trips));
+                    link(&[it.count, it.enter, it.again], it.trips);
                     for (at, (&param, &out)) in it.params.iter().zip(&it.outs).enumerate() {
-                        [it.inits[at], it.body.results[at]].map(|from| link(from, param));
-                        [param, it.trips].map(|from| link(from, out));
+                        link(&[it.inits[at], it.body.results[at]], param);
+                        link(&[param, it.trips], out);
                     }
                 }
                 _ => {}
