@@ -63,6 +63,12 @@ impl Legalize<'_> {
             // naga guards other divisors, and refuses this one.
             (Op::Div, Ty::I32 | Ty::U32) if b.is_zero(y) => x,
             (Op::Rem, _) if b.is_zero(y) => y,
+            // lavapipe 22 takes a division by a constant zero for undefined.
+            (Op::Div, _) if b.is_zero(y) => {
+                let one = b.float(1.0);
+                let infinity = b.div(one, y);
+                b.mul(x, infinity)
+            }
             (Op::Neg, Ty::U32) => {
                 let zero = b.uint(0);
                 b.sub(zero, x)
@@ -96,6 +102,7 @@ impl Legalize<'_> {
                 let (one, root) = (b.float(1.0), b.op(Op::Sqrt, args));
                 b.div(one, root)
             }
+            (Op::Round, _) if wide => round(b, x),
             (Op::Ldexp, _) => ldexp(b, x, y),
             // WGSL saturates at the last integer that an `f32` can hold, short of the type's greatest.
             (Op::ToI32 | Op::ToU32, Ty::Float) if !wide => {
@@ -155,13 +162,34 @@ fn magnitude_is(b: &mut Builder, compare: Op, x: Value) -> Value {
     b.with(compare, magnitude, f32::INFINITY.to_bits().into())
 }
 
+/// lavapipe's own rounding of an `f64` takes 3.5 to 3.
+fn round(b: &mut Builder, x: Value) -> Value {
+    let (down, half) = (b.op(Op::Floor, &[x]), b.float(0.5));
+    let (excess, halved) = (b.sub(x, down), b.mul(down, half));
+    let pairs = b.op(Op::Floor, &[halved]);
+    let (is_odd, is_tie, is_nearer_up) = (b.lt(pairs, halved), b.eq(excess, half), b.lt(half, excess));
+    let breaks_up = b.and(is_tie, is_odd);
+    let (goes_up, up) = (b.or(is_nearer_up, breaks_up), b.with(Op::Add, down, 1.0));
+    b.select(goes_up, up, down)
+}
+
 /// The built-in is defined only where `2^n` is a normal number. Three such steps reach any result.
 fn ldexp(b: &mut Builder, mut x: Value, mut n: Value) -> Value {
     let wide = b.precision == Precision::F64;
     let bias: i32 = if wide { f64::MAX_EXP - 1 } else { f32::MAX_EXP - 1 };
     let (low, high) = b.range(n);
     let reaches = |steps: i64| steps * i64::from(1 - bias) <= low && high <= steps * i64::from(bias);
-    for _ in 0..(1..3).find(|&steps| reaches(steps)).unwrap_or(3) {
+    if wide && low == high && !reaches(1) {
+        // An opaque `f64` is a product, which does not keep constant factors apart.
+        let constant = b.float(low as f64);
+        let hidden = b.op(Op::Opaque, &[constant]);
+        n = b.convert(hidden, Ty::I32);
+    }
+    for taken in 0..(1..3).find(|&steps| reaches(steps)).unwrap_or(3) {
+        if taken > 0 {
+            // A driver may merge the factors into one that is out of range.
+            x = b.op(Op::Opaque, &[x]);
+        }
         let floored = b.with(Op::Max, n, (1 - bias).into());
         let step = b.with(Op::Min, floored, bias.into());
         n = b.sub(n, step);

@@ -21,7 +21,7 @@ const LONG: f32 = 70_000.0;
 pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     let pipeline = Pipeline::new(gpu, &program())?;
     let status_after = |trips: f32| {
-        let (row, mut output, mut status) = (Row([0.0, 1.0, trips]), [0.0], [0]);
+        let (row, mut output, mut status) = (Row([0.0, 0.0, 1.0, 1.0, trips]), [0.0], [0]);
         let outputs = Sink::Rows(vec![&mut output[..]]);
         pipeline.run(Batch { inputs: &[&row], outputs, status: &mut status, progress: &Progress::default() })?;
         Ok::<_, GpuError>(status[0])
@@ -31,7 +31,7 @@ pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks })
 }
 
-struct Row([f32; 3]);
+struct Row([f32; 5]);
 
 impl Source<f32> for Row {
     fn width(&self) -> usize {
@@ -45,19 +45,20 @@ impl Source<f32> for Row {
 
 fn program() -> Program {
     let mut b = Builder::new(Precision::F32);
-    let (input, output) = (b.input(Port::new("in", Ty::Float, &[3])), b.output(Port::new("out", Ty::Float, &[])));
-    let [zero, one, trips] = [0, 1, 2].map(|at| b.load_at(input, at));
-
+    let (input, output) = (b.input(Port::new("in", Ty::Float, &[5])), b.output(Port::new("out", Ty::Float, &[])));
+    // Each number comes twice, so that no algebra can cancel it.
+    let [zero, nought, one, trips] = [0, 1, 2, 4].map(|at| b.load_at(input, at));
     let infinity = b.div(one, zero);
-    let nan = b.mul(infinity, zero);
-    let (spread, vanished) = (b.add(nan, one), b.div(one, infinity));
+    let nan = b.mul(infinity, nought);
+    // The builder orders operands by age, so this one goes on the other side of the NaN.
+    let unit = b.load_at(input, 3);
+
+    let (spread, vanished) = (b.add(nan, unit), b.div(unit, infinity));
     let mut unsound = vec![b.eq(nan, one), b.lt(nan, one), b.le(one, nan), b.le(infinity, one), b.lt(zero, vanished)];
     unsound.extend([infinity, nan, spread].map(|x| b.op(Op::IsFinite, &[x])));
 
-    // The builder orders operands by age, so a younger number puts the NaN on the other side.
-    let younger = b.add(one, zero);
     let mut loose = Vec::new();
-    for (op, number) in [(Op::Min, one), (Op::Max, one), (Op::Min, younger), (Op::Max, younger)] {
+    for (op, number) in [(Op::Min, one), (Op::Max, one), (Op::Min, unit), (Op::Max, unit)] {
         let chosen = b.op(op, &[nan, number]);
         loose.push(b.op(Op::Ne, &[chosen, number]));
     }

@@ -45,14 +45,16 @@ impl Shader {
         if program.precision == Precision::F64 && !device.features().contains(wgpu::Features::SHADER_F64) {
             return Err(GpuError::NoF64(device.adapter_info().name));
         }
-        let build = || Ok(Self::build(device, lower(program, form, quirks), program.precision));
+        let mut messages = Vec::new();
+        let build = || Ok(Self::build(device, lower(program, form, quirks), program.precision, &mut messages));
         on_large_stack(|| guarded(device, build)).map_err(|error| match error {
-            GpuError::Refused(reason) => GpuError::Build(reason),
+            GpuError::Refused(reason) => GpuError::Build(messages.pop().unwrap_or(reason)),
             other => other,
         })
     }
 
-    fn build(device: &wgpu::Device, lowered: Lowered, precision: Precision) -> Self {
+    /// What naga finds wrong with the module goes to `messages`.
+    fn build(device: &wgpu::Device, lowered: Lowered, precision: Precision, messages: &mut Vec<String>) -> Self {
         let Lowered { module, bindings, tables, scratch, has_loops } = lowered;
         let entry = |&(number, binding): &(u32, Binding)| wgpu::BindGroupLayoutEntry {
             binding: number,
@@ -81,6 +83,7 @@ impl Shader {
         // SAFETY: an executable program keeps its indices in range and limits its loops, a thread stops before it
         // outgrows its scratch, and whoever records a launch binds buffers that hold its rows.
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+        messages.extend(pollster::block_on(module.get_compilation_info()).messages.into_iter().map(|it| it.message));
         let entry_point = Some("main");
         #[cfg(test)]
         let entry_point = if fault::strikes(Fault::BuildFails) { Some("missing") } else { entry_point };

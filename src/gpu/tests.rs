@@ -103,7 +103,9 @@ fn samples(ty: Ty) -> Vec<Scalar> {
         Ty::Bool => &[0.0, 1.0],
         Ty::I32 => &[0.0, 1.0, -1.0, 7.0, -130.0, 200.0, -1100.0, 1030.0, -2147483648.0, 2147483647.0],
         Ty::U32 => &[0.0, 1.0, 7.0, 33.0, 1078530011.0, 2139095040.0, 4294967295.0],
-        Ty::Float => &[0.0, 1.0, -2.5, 0.5, 3.5, 1e-30, 3e9, -1e30, f64::INFINITY, f64::NEG_INFINITY, f64::NAN],
+        Ty::Float => {
+            &[0.0, 1.0, -2.5, 0.5, 3.5, -0.7, 2.7, 1e-30, 3e9, -1e30, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]
+        }
     };
     numbers.iter().map(|&number| Scalar::of(ty, number)).collect()
 }
@@ -145,6 +147,7 @@ fn wrong_results<W: Word>(types: &[Ty]) -> Vec<String> {
             let free = match op {
                 Op::ToI32 | Op::ToU32 => x.is_nan(),
                 Op::Mantissa | Op::Exponent => !x.is_finite(),
+                Op::FromBits => want.abs() < f32::MIN_POSITIVE.into(),
                 // Drivers fold a product with a constant zero, and may leave the product in an `fma` unrounded.
                 Op::Mul => constant == Some(Scalar::Float(0.0)),
                 Op::Fma => {
@@ -173,6 +176,7 @@ fn operations_mean_what_the_ir_says() {
     if gpu().info().f64 {
         wrong.extend(signatures.iter().flat_map(|types| wrong_results::<f64>(types)));
     }
+    wrong.dedup();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 

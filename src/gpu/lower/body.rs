@@ -52,7 +52,7 @@ pub fn build(code: &mut Code, frame: &mut dyn Frame, program: &Program, locals: 
     let variables = locals.variables.iter().map(variable).collect();
     let (values, homes) = (vec![None; program.values().len()], vec![None; program.arrays().len()]);
     let (top, nesting) = (code.uint(locals.fixed), vec![0; values.len()]);
-    let mut body = Body { code, frame, program, locals, variables, values, nesting, homes, top, zero: None, one: None };
+    let mut body = Body { code, frame, program, locals, variables, values, nesting, homes, top, zero: None };
     body.bind(&program.params, args);
     body.block(&program.body)[0]
 }
@@ -69,7 +69,6 @@ struct Body<'a, 'm> {
     /// The first free word of this thread's scratch.
     top: Expr,
     zero: Option<Expr>,
-    one: Option<Expr>,
 }
 
 impl Body<'_, '_> {
@@ -112,23 +111,26 @@ impl Body<'_, '_> {
         *self.zero.get_or_insert_with(|| self.code.in_prelude(|code| self.frame.zero(code)))
     }
 
-    fn one(&mut self) -> Expr {
-        let zero = self.zero();
-        *self.one.get_or_insert_with(|| {
-            self.code.in_prelude(|code| {
-                let one = code.with(Bin::Add, zero, 1);
-                let one = code.cast(one, code.scalar(Ty::Float));
-                code.name(one, "opaque_one")
-            })
-        })
+    /// Mesa 26 regroups products even around a factor that it does not know, so an `f32` goes through its bits. An
+    /// `f64` has none to read, and is multiplied by an unknown 1.
+    fn opaque(&mut self, x: Expr) -> Expr {
+        let (zero, code) = (self.zero(), &mut *self.code);
+        if code.precision == Precision::F32 {
+            let bits = code.bits_of(x);
+            let same = code.binary(Bin::ExclusiveOr, bits, zero);
+            return code.float_of(same);
+        }
+        let one = code.with(Bin::Add, zero, 1);
+        let one = code.cast(one, naga::Scalar::F64);
+        code.binary(Bin::Multiply, x, one)
     }
 
     fn define(&mut self, value: Value) {
         let info = &self.program[value];
         let expr = match &info.def {
             Def::Op(Op::Opaque, args) => {
-                let (operand, one) = (self.get(args[0]), self.one());
-                self.code.binary(Bin::Multiply, operand, one)
+                let operand = self.get(args[0]);
+                self.opaque(operand)
             }
             Def::Op(op, args) => {
                 let args = self.get_all(args);
@@ -250,48 +252,37 @@ impl Body<'_, '_> {
         self.read(&it.outs, &merged);
     }
 
-    /// The test is at the bottom, which spares a driver that masks lanes one idle pass through the body. All carried
-    /// values are read before any is written, so they can trade places.
+    /// The test is at the top, so that only carried values outlive the loop: SwiftShader lets later trips of a thread's
+    /// neighbours overwrite any other. All carried values are read before any is written, so they can trade places.
     fn repeat(&mut self, it: &Loop) {
+        let counted = self.program.is_counted(it);
         let (counter, carried) = (self.variables("trip", &[it.index]), self.variables("carried", &it.params));
-        let (zero, inits) = (self.code.uint(0), self.get_all(&it.inits));
+        let go = if counted { Vec::new() } else { self.variables("go", &[it.enter]) };
+        let (zero, enter, inits) = (self.code.uint(0), self.get(it.enter), self.get_all(&it.inits));
         self.write(&counter, &[zero]);
+        self.write(&go, &[enter]);
         self.write(&carried, &inits);
 
-        let counted = self.program.is_counted(it);
-        let bound = self.program.number(it.count);
-        let entered = self.condition(it.enter, bound.is_none_or(|count| count == 0).then_some((zero, it.count)));
-        if entered.is_some() {
-            self.code.open();
-        }
         self.code.open();
         self.read(&[it.index], &counter);
+        let (index, count) = (self.get(it.index), self.get(it.count));
+        let mut tests: Vec<Expr> = go.iter().map(|&go| self.code.load(go)).collect();
+        if counted || self.program.number(it.count) != Some(u32::MAX) {
+            tests.push(self.code.binary(Bin::Less, index, count));
+        }
+        let test = tests.into_iter().reduce(|a, b| self.code.binary(Bin::And, a, b));
+        self.code.break_unless(test.expect("a loop has a count or a condition"));
         self.read(&it.params, &carried);
         let results = self.block(&it.body);
+        let (again, next) = (self.get(it.again), self.code.with(Bin::Add, index, 1));
         self.write(&carried, &results);
-        let index = self.get(it.index);
-        let next = self.code.with(Bin::Add, index, 1);
+        self.write(&go, &[again]);
         self.write(&counter, &[next]);
-        let again = self.condition(it.again, (counted || bound != Some(u32::MAX)).then_some((next, it.count)));
-        self.code.close_loop(again.expect("a loop has a count or a condition"));
-        if let Some(condition) = entered {
-            let accept = self.code.close();
-            self.code.push(Statement::If { condition, accept, reject: naga::Block::new() });
-        }
+        self.code.close_loop();
 
         self.read(&it.outs, &carried);
         if !counted {
             self.read(&[it.trips], &counter);
         }
-    }
-
-    /// `flag && index < count`, or `None` where nothing is left to test.
-    fn condition(&mut self, flag: Value, below: Option<(Expr, Value)>) -> Option<Expr> {
-        let flag = (self.program.constant(flag) != Some(Scalar::Bool(true))).then(|| self.get(flag));
-        let below = below.map(|(index, count)| {
-            let count = self.get(count);
-            self.code.binary(Bin::Less, index, count)
-        });
-        flag.into_iter().chain(below).reduce(|a, b| self.code.binary(Bin::And, a, b))
     }
 }

@@ -107,10 +107,13 @@ impl<'m> Code<'m> {
         });
     }
 
-    /// Closes the open block as the body of a loop that goes round while `again` holds at its end.
-    pub fn close_loop(&mut self, again: Expr) {
-        let done = self.expr(E::Unary { op: naga::UnaryOperator::LogicalNot, expr: again });
-        self.when(done, Statement::Break);
+    pub fn break_unless(&mut self, condition: Expr) {
+        let is_over = self.expr(E::Unary { op: naga::UnaryOperator::LogicalNot, expr: condition });
+        self.when(is_over, Statement::Break);
+    }
+
+    /// Closes the open block as the body of a loop.
+    pub fn close_loop(&mut self) {
         let body = self.close();
         self.push(Statement::Loop { body, continuing: naga::Block::new(), break_if: None });
     }

@@ -169,10 +169,11 @@ impl Buffers<'_> {
         code.store(count, zero);
         code.open();
         let (so_far, one) = (code.load(count), code.uint(1));
+        let is_short = code.binary(Bin::Less, so_far, two);
+        code.break_unless(is_short);
         let next = code.mul_add(so_far, so_far, one);
         code.store(count, next);
-        let again = code.binary(Bin::Less, next, two);
-        code.close_loop(again);
+        code.close_loop();
         let reached = code.load(count);
         code.binary(Bin::Equal, reached, two)
     }

@@ -65,13 +65,26 @@ impl Code<'_> {
             Op::ToFloat | Op::ToI32 | Op::ToU32 => self.cast(expr, self.scalar(ty)),
             Op::ToBits => self.bits_of(expr),
             Op::FromBits => self.float_of(expr),
-            Op::Mantissa | Op::Exponent => {
-                let scalar = self.scalar(Ty::Float);
-                self.module.generate_predeclared_type(naga::PredeclaredType::FrexpResult { size: None, scalar });
-                let parts = self.math(Math::Frexp, args);
-                self.member(parts, u32::from(op == Op::Exponent))
+            Op::Mantissa => self.frexp(expr, 0),
+            Op::Exponent => {
+                // naga's WGSL parser, which may read this back, makes the exponent as wide as the float.
+                let exponent = self.frexp(expr, 1);
+                self.cast(exponent, naga::Scalar::I32)
             }
             _ => unreachable!("{op:?} must be expanded before it reaches a shader"),
         }
+    }
+
+    /// naga's own type for the result has an `i64` exponent in `f64`, which SPIR-V does not allow.
+    fn frexp(&mut self, x: Expr, member: u32) -> Expr {
+        let key = naga::PredeclaredType::FrexpResult { size: None, scalar: self.scalar(Ty::Float) };
+        if !self.module.special_types.predeclared_types.contains_key(&key) {
+            let members =
+                [("fract", Ty::Float), ("exp", Ty::I32)].map(|(name, ty)| (name.into(), self.scalar_type(ty)));
+            let ty = self.struct_type(&key.struct_name(), members.into());
+            self.module.special_types.predeclared_types.insert(key, ty);
+        }
+        let parts = self.math(Math::Frexp, &[x]);
+        self.member(parts, member)
     }
 }
