@@ -180,10 +180,9 @@ fn ldexp(b: &mut Builder, mut x: Value, mut n: Value) -> Value {
     let (low, high) = b.range(n);
     let reaches = |steps: i64| steps * i64::from(1 - bias) <= low && high <= steps * i64::from(bias);
     if wide && low == high && !reaches(1) {
-        // An opaque `f64` is a product, which does not keep constant factors apart.
-        let constant = b.float(low as f64);
-        let hidden = b.op(Op::Opaque, &[constant]);
-        n = b.convert(hidden, Ty::I32);
+        // An opaque `f64` is a product, which does not keep constant factors apart. This makes them vary.
+        let (is_zero, none) = (b.with(Op::Eq, x, 0.0), b.zero(Ty::I32));
+        n = b.select(is_zero, none, n);
     }
     for taken in 0..(1..3).find(|&steps| reaches(steps)).unwrap_or(3) {
         if taken > 0 {
