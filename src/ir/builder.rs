@@ -22,7 +22,7 @@ pub struct Builder {
     /// The blocks being built, outermost first.
     open: Vec<Scope>,
     scopes_made: u32,
-    facts: Vec<Facts>,
+    homes: Vec<Home>,
     /// Pure values by their definition. An entry whose scope has closed is stale.
     known: FxHashMap<Def, Value>,
     tables: FxHashMap<Arc<[Scalar]>, Array>,
@@ -35,11 +35,11 @@ struct Scope {
     counter: Option<(Value, Value)>,
 }
 
+/// The block that defines a value.
 #[derive(Clone, Copy)]
-struct Facts {
+struct Home {
     depth: u32,
     scope: u32,
-    range: Range,
 }
 
 /// What a [`Loop`] needs before its first trip.
@@ -91,7 +91,7 @@ impl Builder {
             speculate: false,
             open: vec![Scope { id: 0, insts: Vec::new(), counter: None }],
             scopes_made: 1,
-            facts: Vec::new(),
+            homes: Vec::new(),
             known: FxHashMap::default(),
             tables: FxHashMap::default(),
         }
@@ -118,7 +118,7 @@ impl Builder {
         self.program.customs = customs;
     }
 
-    // Scopes and facts
+    // Scopes and ranges
 
     /// How many regions are open.
     pub fn depth(&self) -> usize {
@@ -126,18 +126,13 @@ impl Builder {
     }
 
     pub fn in_scope(&self, value: Value) -> bool {
-        let Facts { depth, scope, .. } = self.facts[value.index()];
+        let Home { depth, scope } = self.homes[value.index()];
         self.open.get(depth as usize).is_some_and(|open| open.id == scope)
-    }
-
-    /// The least and greatest that an integer can be.
-    pub fn range(&self, value: Value) -> (i64, i64) {
-        self.facts[value.index()].range
     }
 
     /// Records that an integer lies within `low..=high` wherever it is in scope.
     pub fn assume(&mut self, value: Value, low: i64, high: i64) {
-        let range = &mut self.facts[value.index()].range;
+        let range = &mut self.program.values[value.index()].range;
         let narrowed = (range.0.max(low), range.1.min(high));
         if narrowed.0 <= narrowed.1 {
             *range = narrowed;
@@ -145,13 +140,13 @@ impl Builder {
     }
 
     pub(super) fn is_index_below(&self, index: Value, count: Value) -> bool {
-        self.open[self.facts[index.index()].depth as usize].counter == Some((index, count))
+        self.open[self.homes[index.index()].depth as usize].counter == Some((index, count))
     }
 
     fn value(&mut self, ty: Ty, def: Def, depth: usize, range: Range) -> Value {
-        self.program.values.push(ValueInfo { ty, def, span: self.span });
-        self.facts.push(Facts { depth: depth as u32, scope: self.open[depth].id, range });
-        Value(self.facts.len() as u32 - 1)
+        self.program.values.push(ValueInfo { ty, def, span: self.span, range });
+        self.homes.push(Home { depth: depth as u32, scope: self.open[depth].id });
+        Value(self.homes.len() as u32 - 1)
     }
 
     fn bound(&mut self, ty: Ty) -> Value {
@@ -265,7 +260,7 @@ impl Builder {
 
     /// The depth of the block just outside the outermost loop in which `args` do not change.
     fn outermost(&self, args: &[Value], leave_ifs: bool) -> usize {
-        let floor = args.iter().map(|arg| self.facts[arg.index()].depth as usize).max().unwrap_or(0);
+        let floor = args.iter().map(|arg| self.homes[arg.index()].depth as usize).max().unwrap_or(0);
         let mut best = self.depth();
         for depth in (floor + 1..=self.depth()).rev() {
             match self.open[depth].counter {

@@ -20,6 +20,8 @@ mod verify;
 use std::ops::Index;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 pub use batch::{Batch, Cancelled, Precision, Progress, SUM_GROUP, Sink, Source, UNFINISHED, Word};
 pub use builder::{Build, Builder, Head, Trip};
 pub use flow::{Flow, Node};
@@ -59,8 +61,11 @@ pub struct Span {
 /// A named input or output: a row-major array of scalars for each evaluation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Port {
+    /// Members of a struct are named with dots: `camera.focal`.
     pub name: String,
+    /// The type of its elements.
     pub ty: Ty,
+    /// Empty for a scalar. A matrix is (columns, rows).
     pub shape: Vec<usize>,
     /// One more axis precedes `shape`, and the data decides its length. Inputs only.
     pub open: bool,
@@ -70,7 +75,7 @@ pub struct Port {
 
 impl Port {
     /// A port of fixed shape with a row for each evaluation.
-    pub fn new(name: impl Into<String>, ty: Ty, shape: &[usize]) -> Self {
+    pub(crate) fn new(name: impl Into<String>, ty: Ty, shape: &[usize]) -> Self {
         Self { name: name.into(), ty, shape: shape.to_vec(), open: false, shared: false }
     }
 
@@ -104,6 +109,7 @@ pub struct ValueInfo {
     pub ty: Ty,
     pub def: Def,
     pub span: Span,
+    range: range::Range,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -275,7 +281,7 @@ impl Index<Array> for Program {
 
 impl Program {
     /// The most values that a program may have at any stage.
-    pub const MAX_VALUES: usize = 4_000_000;
+    pub const MAX_VALUES: usize = 2_000_000;
 
     /// Every value ever made, used or not. Operands come before the values that use them.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Value> + use<> {
@@ -300,6 +306,11 @@ impl Program {
             Some(Scalar::U32(number)) => Some(number),
             _ => None,
         }
+    }
+
+    /// The least and greatest that an integer can be.
+    pub fn range(&self, value: Value) -> (i64, i64) {
+        self[value].range
     }
 
     /// Whether the loop's trips are known on entry.
@@ -353,6 +364,29 @@ impl Program {
 }
 
 impl Inst {
+    /// The values that it defines inside its blocks, at any depth.
+    pub fn inner_values(&self) -> FxHashSet<Value> {
+        let mut values = FxHashSet::default();
+        self.walk(&mut |inst| {
+            values.extend(inst.outs());
+            if let Inst::Loop(it) = inst {
+                values.extend(it.params.iter().chain([&it.index, &it.trips]));
+            }
+        });
+        values
+    }
+
+    /// The arrays that it allocates, at any depth.
+    pub fn inner_arrays(&self) -> FxHashSet<Array> {
+        let mut arrays = FxHashSet::default();
+        self.walk(&mut |inst| {
+            if let Inst::Alloc(array) = inst {
+                arrays.insert(*array);
+            }
+        });
+        arrays
+    }
+
     /// The blocks directly inside it.
     pub fn blocks(&self) -> &[Block] {
         match self {

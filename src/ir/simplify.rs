@@ -11,7 +11,13 @@ impl Builder {
         let (x, y) = (args[0], args[args.len().min(2) - 1]);
         match op {
             Op::Select => self.simplify_select(x, y, args[2]),
-            Op::Neg | Op::Not => self.operand_of(op, x),
+            Op::Neg => self.operand_of(op, x),
+            Op::Not => match self[x].def.clone() {
+                Def::Op(order @ (Op::Lt | Op::Le), args) if self[args[0]].ty != Ty::Float => {
+                    Some(self.op(if order == Op::Lt { Op::Le } else { Op::Lt }, &[args[1], args[0]]))
+                }
+                _ => self.operand_of(op, x),
+            },
             Op::Abs => self.operand_of(Op::Neg, x).map(|inner| self.op(Op::Abs, &[inner])),
             Op::ToFloat | Op::ToI32 | Op::ToU32 if self[x].ty == ty => Some(x),
             Op::ToI32 => self.operand_of(Op::ToU32, x).filter(|&inner| self[inner].ty == ty),
@@ -22,6 +28,7 @@ impl Builder {
                 let known = match op {
                     _ if x == y => Some(matches!(op, Op::Eq | Op::Le)),
                     Op::Lt if self.is_index_below(x, y) => Some(true),
+                    Op::Le if self.is_index_below(y, x) => Some(false),
                     _ => range::decide(op, self.range(x), self.range(y)),
                 };
                 known.map(|truth| self.bool(truth))
