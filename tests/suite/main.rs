@@ -1,8 +1,10 @@
 //! The integration tests, in one binary because each is slow to link.
 
+mod common;
 #[cfg(feature = "io")]
 mod files_arrays;
 #[cfg(feature = "io")]
 mod files_csv;
 #[cfg(feature = "io")]
 mod files_written;
+mod known;
