@@ -135,7 +135,7 @@ impl<'a, W: Word> Job<'a, W> {
             let marks = (Role::SumStatus, partials * size_of::<u32>());
             downloads = vec![status, (Role::Partials, partials * size_of::<W>()), marks];
             self.prepare(&mut encoder, marks, downloads[1])?;
-            sum.record(&gpu.device, &mut encoder, launch, |binding| {
+            let group = sum.bind(&gpu.device, launch, |binding| {
                 self.whole(match binding {
                     Binding::Params => Role::SumParams,
                     Binding::Status => Role::SumStatus,
@@ -144,6 +144,7 @@ impl<'a, W: Word> Job<'a, W> {
                     _ => Role::Partials,
                 })
             });
+            sum.dispatch(&mut encoder, launch, &group);
         }
         let started = Instant::now();
         let flight = self.workspace.submit(gpu, side, encoder, &downloads)?;
@@ -168,7 +169,7 @@ impl<'a, W: Word> Job<'a, W> {
     }
 
     fn record(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch) {
-        self.pipeline.shader.record(&self.pipeline.gpu.device, encoder, launch, |binding| {
+        let group = self.pipeline.shader.bind(&self.pipeline.gpu.device, launch, |binding| {
             self.whole(match binding {
                 Binding::Params => Role::Params,
                 Binding::Status => Role::Status,
@@ -178,6 +179,7 @@ impl<'a, W: Word> Job<'a, W> {
                 Binding::Outputs | Binding::Output(_) => Role::Outputs,
             })
         });
+        self.pipeline.shader.dispatch(encoder, launch, &group);
     }
 
     /// Waits for a chunk, writes its status words and shows them and its outputs to `deliver`. If instead some thread

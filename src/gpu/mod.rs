@@ -4,6 +4,8 @@
 //! the module. A [`Shader`] is that module compiled for a device, and a [`Pipeline`] streams batches through one.
 
 mod device;
+mod embedded;
+pub mod export;
 #[cfg(test)]
 pub mod fault;
 mod job;
@@ -18,7 +20,8 @@ mod tests;
 mod transfer;
 
 pub use device::{AdapterInfo, Choice, Gpu, adapters};
-pub use lower::has_builtin;
+pub use embedded::{RecordError, Recorder};
+pub use lower::{NEEDS_SCRATCH, has_builtin};
 pub use pipeline::Pipeline;
 
 use crate::ir::Cancelled;

@@ -26,6 +26,8 @@ pub struct Shader {
     pub tables: Vec<Scalar>,
     /// The words of scratch that every thread needs.
     pub scratch: u32,
+    /// Whether the data may make a thread need more.
+    pub grows: bool,
     pub has_loops: bool,
     pub precision: Precision,
 }
@@ -36,7 +38,7 @@ pub struct Launch {
     pub params: Vec<u32>,
     /// The size that [`Binding::Scratch`] must have.
     pub scratch_bytes: u64,
-    block_words: usize,
+    block_bytes: u32,
     waves: Vec<u32>,
 }
 
@@ -55,7 +57,7 @@ impl Shader {
 
     /// What naga finds wrong with the module goes to `messages`.
     fn build(device: &wgpu::Device, lowered: Lowered, precision: Precision, messages: &mut Vec<String>) -> Self {
-        let Lowered { module, bindings, tables, scratch, has_loops } = lowered;
+        let Lowered { module, bindings, tables, scratch, grows, has_loops } = lowered;
         let entry = |&(number, binding): &(u32, Binding)| wgpu::BindGroupLayoutEntry {
             binding: number,
             visibility: wgpu::ShaderStages::COMPUTE,
@@ -95,7 +97,7 @@ impl Shader {
             compilation_options: Default::default(),
             cache: None,
         });
-        Self { pipeline, layout, bindings, tables, scratch, has_loops, precision }
+        Self { pipeline, layout, bindings, tables, scratch, grows, has_loops, precision }
     }
 
     /// The most threads in a wave, when each has `capacity` words of a scratch buffer of at most `budget` bytes.
@@ -110,7 +112,8 @@ impl Shader {
     pub fn launch(&self, rows: u32, lens: &[u32], capacity: u32, wave: u32) -> Launch {
         let block_words = (lens.len() + 5).next_multiple_of(BLOCK_ALIGNMENT / 4);
         let scratch_bytes = u64::from(capacity) * u64::from(wave.min(rows)) * self.precision.bytes() as u64;
-        let mut launch = Launch { params: Vec::new(), scratch_bytes, block_words, waves: Vec::new() };
+        let mut launch =
+            Launch { params: Vec::new(), scratch_bytes, block_bytes: block_words as u32 * 4, waves: Vec::new() };
         for first in (0..rows).step_by(wave as usize) {
             let threads = wave.min(rows - first);
             launch.waves.push(threads);
@@ -120,35 +123,32 @@ impl Shader {
         launch
     }
 
-    /// Records the launch, with the part of a buffer that `resource` gives for each binding that the shader uses.
-    pub fn record<'a>(
+    /// Binds the part of a buffer that `resource` gives for each binding that the shader uses.
+    pub fn bind<'a>(
         &self,
         device: &wgpu::Device,
-        encoder: &mut wgpu::CommandEncoder,
         launch: &Launch,
         resource: impl Fn(Binding) -> wgpu::BufferBinding<'a>,
-    ) {
-        let block_bytes = launch.block_words as u32 * 4;
+    ) -> wgpu::BindGroup {
         let entry = |&(number, binding): &(u32, Binding)| {
             let mut part = resource(binding);
             if binding == Binding::Params {
-                part.size = wgpu::BufferSize::new(block_bytes.into());
+                part.size = wgpu::BufferSize::new(launch.block_bytes.into());
             }
             wgpu::BindGroupEntry { binding: number, resource: wgpu::BindingResource::Buffer(part) }
         };
         let entries: Vec<_> = self.bindings.iter().map(entry).collect();
-        let group = device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout: &self.layout,
-            entries: &entries,
-        });
+        device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &self.layout, entries: &entries })
+    }
+
+    pub fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch, group: &wgpu::BindGroup) {
         let mut pass = encoder.begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
         for (at, threads) in (0..).zip(&launch.waves) {
             let workgroups = threads.div_ceil(WORKGROUP);
             #[cfg(test)]
             let workgroups = if fault::strikes(Fault::EndsEarly) { workgroups / 2 } else { workgroups };
-            pass.set_bind_group(0, &group, &[at * block_bytes]);
+            pass.set_bind_group(0, group, &[at * launch.block_bytes]);
             pass.dispatch_workgroups(workgroups, 1, 1);
         }
     }

@@ -26,6 +26,8 @@ pub enum Path {
     Flat { offset: Expr },
     /// Element `i` is `root[(offset + i) * threads + thread]`, so that neighbouring threads touch neighbouring cells.
     Interleaved { offset: Expr, threads: Expr, thread: Expr },
+    /// `root` has an index for each axis of this shape. It is a value, or else a pointer.
+    Nested { shape: Vec<usize>, is_value: bool },
 }
 
 /// What surrounds the function. Each request comes once for each thing, and is built in the function's prelude.
@@ -137,8 +139,9 @@ impl Body<'_, '_> {
                 self.code.op(*op, &args, info.ty)
             }
             Def::Load(array, index) => {
-                let (pointer, cell) = self.element(*array, *index);
-                let word = self.code.load(pointer);
+                let (place, cell) = self.element(*array, *index);
+                let is_value = matches!(self.home(*array).path, Path::Nested { is_value: true, .. });
+                let word = if is_value { place } else { self.code.load(place) };
                 self.code.recode(word, cell, info.ty)
             }
             def => unreachable!("{def:?} needs no instruction"),
@@ -181,6 +184,14 @@ impl Body<'_, '_> {
             Path::Interleaved { offset, threads, thread } => {
                 let slot = code.index(Bin::Add, offset, index);
                 code.mul_add(slot, threads, thread)
+            }
+            Path::Nested { shape, .. } => {
+                let step = |whole, axis: usize| {
+                    let along = code.with(Bin::Divide, index, shape[axis + 1..].iter().product::<usize>() as u32);
+                    let along = if axis == 0 { along } else { code.with(Bin::Modulo, along, shape[axis] as u32) };
+                    code.element(whole, along)
+                };
+                return ((0..shape.len()).fold(root, step), cell);
             }
         };
         (code.element(root, at), cell)

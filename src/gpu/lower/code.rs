@@ -18,9 +18,14 @@ pub struct Code<'m> {
     current: usize,
 }
 
+/// naga's writers make any name safe and unique, but would spell out the code point of a dot.
+fn identifier(name: &str) -> String {
+    name.replace('.', "_")
+}
+
 impl<'m> Code<'m> {
     pub fn new(module: &'m mut naga::Module, name: &str, precision: Precision) -> Self {
-        let function = naga::Function { name: Some(name.into()), ..Default::default() };
+        let function = naga::Function { name: Some(identifier(name)), ..Default::default() };
         Self { module, function, precision, blocks: vec![naga::Block::new(), naga::Block::new()], current: 1 }
     }
 
@@ -52,30 +57,27 @@ impl<'m> Code<'m> {
     /// An array of at least one element, or with `None` one that its buffer sizes.
     pub fn array_type(&mut self, base: Type, len: Option<u32>) -> Type {
         let size = len.map(|len| NonZeroU32::new(len).unwrap_or(NonZeroU32::MIN));
-        let stride = self.module.types[base].inner.size(self.module.to_ctx());
-        self.ty(TypeInner::Array {
-            base,
-            size: size.map_or(naga::ArraySize::Dynamic, naga::ArraySize::Constant),
-            stride,
-        })
+        let size = size.map_or(naga::ArraySize::Dynamic, naga::ArraySize::Constant);
+        let stride = self.layouts()[base].to_stride();
+        self.ty(TypeInner::Array { base, size, stride })
     }
 
     pub fn struct_type(&mut self, name: &str, members: Vec<(String, Type)>) -> Type {
-        let mut layouter = naga::proc::Layouter::default();
-        // A type too large to lay out is refused by the validator.
-        let sized = layouter.update(self.module.to_ctx()).is_ok();
-        let (mut end, mut alignment) = (0u32, naga::proc::Alignment::ONE);
+        let (layouts, mut end, mut alignment) = (self.layouts(), 0, naga::proc::Alignment::ONE);
         let place = |(name, ty): (String, Type)| {
-            let mut offset = end;
-            if sized {
-                offset = layouter[ty].alignment.round_up(end);
-                (end, alignment) = (offset + layouter[ty].size, alignment.max(layouter[ty].alignment));
-            }
-            naga::StructMember { name: Some(name), ty, binding: None, offset }
+            let offset = layouts[ty].alignment.round_up(end);
+            (end, alignment) = (offset + layouts[ty].size, alignment.max(layouts[ty].alignment));
+            naga::StructMember { name: Some(identifier(&name)), ty, binding: None, offset }
         };
         let members = members.into_iter().map(place).collect();
         let inner = TypeInner::Struct { members, span: alignment.round_up(end) };
-        self.module.types.insert(naga::Type { name: Some(name.into()), inner }, Span::UNDEFINED)
+        self.module.types.insert(naga::Type { name: Some(identifier(name)), inner }, Span::UNDEFINED)
+    }
+
+    fn layouts(&self) -> naga::proc::Layouter {
+        let mut layouts = naga::proc::Layouter::default();
+        layouts.update(self.module.to_ctx()).expect("whatever is long lies in a buffer");
+        layouts
     }
 
     // Statements
@@ -129,12 +131,12 @@ impl<'m> Code<'m> {
     // Variables
 
     pub fn argument(&mut self, name: &str, ty: Type, binding: Option<naga::Binding>) -> Expr {
-        self.function.arguments.push(naga::FunctionArgument { name: Some(name.into()), ty, binding });
+        self.function.arguments.push(naga::FunctionArgument { name: Some(identifier(name)), ty, binding });
         self.expr(E::FunctionArgument(self.function.arguments.len() as u32 - 1))
     }
 
     pub fn variable(&mut self, name: &str, ty: Type) -> Expr {
-        let variable = naga::LocalVariable { name: Some(name.into()), ty, init: None };
+        let variable = naga::LocalVariable { name: Some(identifier(name)), ty, init: None };
         let variable = self.function.local_variables.append(variable, Span::UNDEFINED);
         self.expr(E::LocalVariable(variable))
     }
@@ -150,7 +152,8 @@ impl<'m> Code<'m> {
     ) -> Expr {
         let binding = binding.map(|binding| naga::ResourceBinding { group: 0, binding });
         let memory_decorations = naga::MemoryDecorations::empty();
-        let variable = naga::GlobalVariable { name: Some(name.into()), space, binding, ty, init, memory_decorations };
+        let variable =
+            naga::GlobalVariable { name: Some(identifier(name)), space, binding, ty, init, memory_decorations };
         let variable = self.module.global_variables.fetch_or_append(variable, Span::UNDEFINED);
         self.expr(E::GlobalVariable(variable))
     }
@@ -180,7 +183,7 @@ impl<'m> Code<'m> {
     /// Makes text back ends give the expression a `let`.
     pub fn name(&mut self, expr: Expr, name: &str) -> Expr {
         if !self.function.expressions[expr].needs_pre_emit() {
-            self.function.named_expressions.entry(expr).or_insert_with(|| name.into());
+            self.function.named_expressions.entry(expr).or_insert_with(|| identifier(name));
         }
         expr
     }

@@ -27,6 +27,8 @@ pub enum Form {
     /// Ports of a kind lie in one buffer as [`Word`]s, a row-major block after another, and tables lie before the
     /// shared ports. Status words are stored XOR [`UNFINISHED`], which a cleared buffer thus holds. It runs in waves.
     Runtime,
+    /// Ports lie as in [`Form::Runtime`], but it needs no runtime: one dispatch does all the rows.
+    Packed,
     /// Each port has a buffer of its own type, with `u32` for bools. It runs in waves.
     Separate,
 }
@@ -60,6 +62,8 @@ pub struct Lowered {
     pub tables: Vec<Scalar>,
     /// The words of scratch that every thread needs.
     pub scratch: u32,
+    /// Whether the data may make a thread need more.
+    pub grows: bool,
     pub has_loops: bool,
 }
 
@@ -97,7 +101,7 @@ pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     });
     let Buffers { mut bindings, tables, .. } = frame;
     bindings.sort_by_key(|&(number, _)| number);
-    Lowered { module, bindings, tables, scratch: locals.fixed, has_loops }
+    Lowered { module, bindings, tables, scratch: locals.fixed, grows: locals.grows, has_loops }
 }
 
 /// The tables that go in the shared buffer, where no thread has to copy them, and where each starts.
@@ -204,6 +208,12 @@ impl Buffers<'_> {
     }
 
     fn param(&mut self, code: &mut Code, param: Param) -> Expr {
+        let has_waves = self.form != Form::Packed;
+        match param {
+            Param::First if !has_waves => return code.uint(0),
+            Param::Threads if !has_waves => return self.param(code, Param::Rows),
+            _ => {}
+        }
         if let Some(&expr) = self.params.get(&param) {
             return expr;
         }
@@ -212,7 +222,9 @@ impl Buffers<'_> {
         let mut members = named(&[(Param::Rows, "rows"), (Param::Capacity, "capacity"), (Param::Zero, "zero")]);
         let open = self.program.inputs.iter().enumerate().filter(|(_, port)| port.open);
         members.extend(open.map(|(at, port)| (Param::Len(at), format!("{}_len", port.name))));
-        members.extend(named(&[(Param::First, "first"), (Param::Threads, "threads")]));
+        if has_waves {
+            members.extend(named(&[(Param::First, "first"), (Param::Threads, "threads")]));
+        }
         let at = members.iter().position(|member| member.0 == param).expect("the block has every parameter");
         let name = members[at].1.clone();
 
