@@ -29,11 +29,12 @@ pub use array::{Array, Element};
 pub use gpu::{AdapterInfo, adapters};
 pub use ir::{Port, Precision, Progress, Ty};
 pub use kernel::{
-    Bench, Call, Check, Device, Difference, Error, Inputs, Kernel, Math, Of, Options, Pullback, Result, Results,
-    Status, Tape, TapeLine, Trace, TraceOptions, WgslOptions,
+    Bench, Call, Check, Device, Difference, Embedded, Error, Inputs, Kernel, Math, Of, Options, Outcome, Pullback,
+    Result, Results, Status, Tape, TapeLine, Target, Trace, TraceOptions, WgslOptions,
 };
 pub use ndarray;
 pub use opt::Literal;
+pub use wgpu;
 
 /// Writing kernels in a host language. See [`Kernel::from_fn`].
 pub mod tracing {

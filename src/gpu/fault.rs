@@ -26,7 +26,7 @@ thread_local! {
 pub fn with<T>(fault: Fault, spared: usize, test: impl FnOnce() -> T) -> T {
     let opened: &Opened = Box::leak(Box::default());
     ARMED.set(Some((fault, opened)));
-    SPARED.set(usize::MAX);
+    spare_all();
     for choice in [Choice::Hardware, Choice::Best] {
         Gpu::open(&choice).expect("GPU tests need an adapter");
     }
@@ -35,6 +35,11 @@ pub fn with<T>(fault: Fault, spared: usize, test: impl FnOnce() -> T) -> T {
     ARMED.set(None);
     super::device::lock(opened).clear();
     result
+}
+
+/// Lets the rest of the test run without faults.
+pub fn spare_all() {
+    SPARED.set(usize::MAX);
 }
 
 pub(super) fn is_armed() -> bool {

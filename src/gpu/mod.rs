@@ -52,6 +52,16 @@ pub enum GpuError {
     /// The shader was refused.
     #[error("the shader could not be built ({0}); use the device `cpu`")]
     Build(String),
+    /// The shader has more storage buffers than the device allows.
+    #[error(
+        "the kernel needs {needed} storage buffers and the device allows {allowed}; request a higher `max_storage_buffers_per_shader_stage`, or gather inputs into arrays"
+    )]
+    TooManyBuffers {
+        /// One for each port, one for status words, and perhaps one for scratch.
+        needed: u32,
+        /// The device's limit.
+        allowed: u32,
+    },
     /// The driver reset, or the device was removed.
     #[error("the GPU was lost, as when its driver resets; run again, or use the device `cpu`")]
     Lost,

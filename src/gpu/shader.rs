@@ -48,7 +48,15 @@ impl Shader {
             return Err(GpuError::NoF64(device.adapter_info().name));
         }
         let mut messages = Vec::new();
-        let build = || Ok(Self::build(device, lower(program, form, quirks), program.precision, &mut messages));
+        let build = || {
+            let (lowered, allowed) =
+                (lower(program, form, quirks), device.limits().max_storage_buffers_per_shader_stage);
+            let needed = lowered.bindings.iter().filter(|(_, binding)| *binding != Binding::Params).count() as u32;
+            if needed > allowed {
+                return Err(GpuError::TooManyBuffers { needed, allowed });
+            }
+            Ok(Self::build(device, lowered, program.precision, &mut messages))
+        };
         on_large_stack(|| guarded(device, build)).map_err(|error| match error {
             GpuError::Refused(reason) => GpuError::Build(messages.pop().unwrap_or(reason)),
             other => other,

@@ -1,0 +1,92 @@
+//! What users see when a device fails. These are unit tests because only those can inject a fault.
+
+use super::{Device, Error, Kernel, Options, Result, Results};
+use crate::gpu::fault::{self, Fault};
+
+const ROWS: usize = 50_000;
+const FAILURES: [(Fault, usize, &str); 5] = [
+    (Fault::LostDevice, 0, "lost"),
+    (Fault::LostDevice, 2, "lost"),
+    (Fault::NoMemory, 0, "out of memory"),
+    (Fault::NoMemory, 9, "out of memory"),
+    (Fault::BuildFails, 0, "could not be built"),
+];
+
+/// The gradient of a job that is large enough for `Device::Auto` to prefer an open GPU to one core.
+fn run(options: &Options) -> Result<Results> {
+    let source = "fn f(x: f32) -> f32 { var v = x; for (var i = 0; i < 500; i++) { v = 0.5 * v + x; } return v * v; }";
+    let x = ndarray::Array1::from_iter((0..ROWS).map(|row| (row % 8) as f32));
+    Kernel::wgsl(source)?.grad(&[("x", x.into())], options)
+}
+
+fn run_with(fault: Fault, spared: usize, options: &Options) -> Result<Results> {
+    let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    one_core.install(|| fault::with(fault, spared, || run(options)))
+}
+
+fn assert_whole(results: &Results) {
+    let slopes = results["grad.x"].to_f64();
+    assert_eq!(slopes.len(), ROWS);
+    slopes
+        .iter()
+        .enumerate()
+        .for_each(|(row, &slope)| approx::assert_relative_eq!(slope, 8.0 * (row % 8) as f64, max_relative = 1e-5));
+}
+
+#[test]
+fn under_auto_the_cpu_does_the_job_and_says_so() {
+    for (fault, spared, cause) in FAILURES {
+        let results = run_with(fault, spared, &Options::default()).unwrap();
+        assert_whole(&results);
+        assert_eq!((&results.device[..], results.finished_on_cpu), ("cpu", ROWS));
+        assert!(results.messages.iter().any(|it| it.contains("CPU") && it.contains(cause)), "{:?}", results.messages);
+    }
+}
+
+#[test]
+fn under_gpu_a_failure_is_an_error() {
+    for (fault, spared, cause) in FAILURES {
+        let error = run_with(fault, spared, &Options::on(Device::Gpu)).unwrap_err();
+        assert!(
+            matches!(&error, Error::Device(message) if message.contains(cause) && message.contains("cpu")),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn evaluations_that_a_dispatch_left_finish_on_the_cpu() {
+    for device in [Device::Auto, Device::Gpu] {
+        let results = run_with(Fault::EndsEarly, 1, &Options::on(device)).unwrap();
+        assert_whole(&results);
+        assert!(results.device != "cpu" && (1..ROWS).contains(&results.finished_on_cpu));
+        assert!(results.messages.iter().any(|message| message.contains("CPU")));
+    }
+}
+
+#[test]
+fn part_of_a_sum_never_passes_for_the_whole() {
+    for fault in [Fault::LostDevice, Fault::EndsEarly] {
+        let result = run_with(fault, 2, &Options { sum: true, ..Options::on(Device::Gpu) });
+        assert!(matches!(result, Err(Error::Device(_))), "{fault:?}");
+    }
+}
+
+#[test]
+fn a_kernel_outlives_a_lost_device() {
+    let (kernel, options) = (Kernel::formula("x * x").unwrap(), Options::on(Device::Gpu));
+    let slope = || Ok::<_, Error>(kernel.grad(&[("x", 3.0.into())], &options)?["grad.x"].to_f64().sum());
+    fault::with(Fault::LostDevice, 1, || {
+        assert_eq!(slope().unwrap(), 6.0);
+        assert!(slope().is_err());
+        fault::spare_all();
+        assert_eq!(slope().unwrap(), 6.0);
+    });
+}
+
+#[test]
+fn the_runtime_keeps_within_default_limits() {
+    let results = run_with(Fault::DefaultLimits, 0, &Options::on(Device::Gpu)).unwrap();
+    assert_whole(&results);
+    assert_eq!(results.finished_on_cpu, 0);
+}
