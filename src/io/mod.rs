@@ -15,7 +15,7 @@ pub use output::{Destination, Staged};
 pub use stack::Pages;
 pub use table::{Labels, Table};
 pub use value::{is_value, read_value};
-pub use write::{Cells, Named, element_names, write_csv, write_npz};
+pub use write::{Cells, Named, element_names, unravel, write_csv, write_json, write_npz};
 
 use crate::Array;
 

@@ -1,4 +1,4 @@
-//! Named arrays to .npz and CSV, streamed with no second copy in memory.
+//! Named arrays to .npz, CSV and JSON, streamed with no second copy in memory.
 
 use std::borrow::Cow;
 use std::io::{self, Seek, Write};
@@ -8,7 +8,7 @@ use ndarray_npy::npy::header::{Header, Layout};
 use zip::write::SimpleFileOptions;
 
 use crate::array::typed;
-use crate::{Array, Progress};
+use crate::{Array, Element, Progress};
 
 /// Elements or rows written between two looks at the progress.
 const BLOCK: usize = 1 << 14;
@@ -37,6 +37,22 @@ pub enum Cells<'a> {
     Labels(Vec<&'a str>),
 }
 
+impl Named<'_> {
+    /// The element at a place in row-major order.
+    pub fn at(&self, place: usize) -> f64 {
+        typed!(&self.array, array => array[&*unravel(place, array.shape())].to_f64())
+    }
+}
+
+/// The index of a place in row-major order.
+pub fn unravel(mut place: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (index, length) in index.iter_mut().zip(shape).rev() {
+        (*index, place) = (place % length, place / length);
+    }
+    index
+}
+
 impl Cells<'_> {
     /// The text that an element stands for, if it is not a number.
     pub fn text(&self, element: f64) -> Option<&str> {
@@ -54,7 +70,7 @@ pub fn element_names(name: &str, shape: &[usize]) -> impl Iterator<Item = String
 }
 
 /// An element as files have it.
-trait Cell: bytemuck::NoUninit + crate::Element {
+trait Cell: bytemuck::NoUninit + Element {
     const CODE: &str;
     fn print(self, out: &mut Vec<u8>);
 }
@@ -161,8 +177,8 @@ pub fn write_csv(out: impl Write, arrays: &[Named], progress: &Progress) -> io::
     progress.begin(rows);
     let mut cell = Vec::new();
     for row in 0..rows {
-        for axis in 0..indexed {
-            writer.write_field((row / batch[axis + 1..].iter().product::<usize>() % batch[axis]).to_string())?;
+        if indexed > 0 {
+            unravel(row, batch).iter().try_for_each(|index| writer.write_field(index.to_string()))?;
         }
         for (columns, print) in &mut printers {
             for _ in 0..*columns {
@@ -175,4 +191,40 @@ pub fn write_csv(out: impl Write, arrays: &[Named], progress: &Progress) -> io::
         advance(progress, 1)?;
     }
     writer.flush()
+}
+
+/// Writes one flat JSON object of the arrays and then the `extra` members. NaN and the infinities become `null`.
+pub fn write_json(mut out: impl Write, arrays: &[Named], extra: &[(&str, serde_json::Value)]) -> io::Result<()> {
+    let mut opening = "{";
+    for named in arrays {
+        write!(out, "{}{}:", std::mem::replace(&mut opening, ","), serde_json::Value::from(&*named.name))?;
+        typed!(&named.array, array => write_nested(&mut out, array.shape(), &mut array.iter().copied(), &named.cells))?;
+    }
+    for (name, value) in extra {
+        write!(out, "{}{}:{value}", std::mem::replace(&mut opening, ","), serde_json::Value::from(*name))?;
+    }
+    writeln!(out, "{}}}", opening.trim_start_matches(','))?;
+    out.flush()
+}
+
+fn write_nested<T: Cell + Into<serde_json::Value>>(
+    out: &mut dyn Write,
+    shape: &[usize],
+    items: &mut dyn Iterator<Item = T>,
+    cells: &Cells,
+) -> io::Result<()> {
+    let Some((&length, inner)) = shape.split_first() else {
+        let item = items.next().expect("there is an element for each place");
+        return match cells.text(item.to_f64()) {
+            Some(text) => serde_json::to_writer(out, text),
+            None => serde_json::to_writer(out, &item.into()),
+        }
+        .map_err(io::Error::from);
+    };
+    out.write_all(b"[")?;
+    for index in 0..length {
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        write_nested(out, inner, items, cells)?;
+    }
+    out.write_all(b"]")
 }

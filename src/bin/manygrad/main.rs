@@ -1,0 +1,87 @@
+//! The `manygrad` command.
+
+mod args;
+mod inputs;
+mod inspect;
+mod output;
+mod plot;
+mod progress;
+mod run;
+mod show;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use manygrad::Of;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// How a command ended that wrote its results.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Done = 0,
+    /// The kernel faulted, or a check found a difference.
+    Faulted = 1,
+}
+
+impl Outcome {
+    fn faulted_if(faulted: bool) -> Self {
+        if faulted { Self::Faulted } else { Self::Done }
+    }
+}
+
+/// Tells the user something on stderr. Nothing can be done if that is closed.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Writes to stdout. A reader that has stopped listening is no error.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write to stdout: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn execute(command: Command, matches: &ArgMatches) -> Result<Outcome> {
+    match command {
+        Command::Eval(run) => run::derive(Of::Eval, &run),
+        Command::Grad(run) => run::derive(Of::Grad, &run),
+        Command::Hessian(run) => run::derive(Of::Hessian, &run),
+        Command::Taylor { run, order, .. } => {
+            let along = matches.subcommand().and_then(|(_, matches)| matches.get_occurrences("along"));
+            run::taylor(run, along.into_iter().flatten().map(|words| words.cloned().collect()), order)
+        }
+        Command::Check(run) => run::check(&run),
+        Command::Bench { job, of, batch, json } => run::bench(&job, of, batch, json),
+        Command::Trace { job, depth, trips, json } => {
+            inspect::trace(&job, manygrad::TraceOptions { depth, trips }, json)
+        }
+        Command::Tape { job, json } => inspect::tape(&job, json),
+        Command::Devices { json } => inspect::devices(json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "manygrad", &mut script);
+            print(|out| out.write_all(&script)).map(|()| Outcome::Done)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    progress::catch_interrupts();
+    match execute(cli.command, &matches) {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(_) if progress::interrupted() => progress::exit_interrupted(),
+        Err(error) => {
+            tell(format_args!("error: {error}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Numbers and short tables for people.
+
+use std::io::{self, Write};
+
+use manygrad::io::{Named, element_names, unravel};
+
+use crate::output::Report;
+
+/// A batch of more rows than this shows only its ends.
+const MOST_ROWS: usize = 12;
+/// Columns beyond this many letters are left out.
+const WIDTH: usize = 120;
+/// The most elements of one array that a single evaluation shows.
+const MOST_ELEMENTS: usize = 36;
+const HINT: &str = "--json, -o FILE.csv or -o FILE.npz gives every result";
+
+/// A number to 7 significant digits, with no trailing zeros.
+pub fn number(value: f64) -> String {
+    rounded(value, 7)
+}
+
+pub fn rounded(value: f64, digits: usize) -> String {
+    let value: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) { format!("{}", value + 0.0) } else { format!("{value:e}") }
+}
+
+pub fn count(count: usize) -> String {
+    indicatif::HumanCount(count as u64).to_string()
+}
+
+pub fn counted(how_many: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(how_many), if how_many == 1 { "" } else { "s" })
+}
+
+/// A scalar, or a list whose end is left out if it is long.
+pub fn list(items: &[f64], most: usize) -> String {
+    let shown = items.iter().take(most).map(|&item| number(item)).chain((items.len() > most).then(|| "…".into()));
+    let text = shown.collect::<Vec<_>>().join(", ");
+    if items.len() == 1 { text } else { format!("[{text}]") }
+}
+
+/// Prints rows in columns: the first to the left, and the others to the right unless `flush_left`.
+pub fn columns(out: &mut dyn Write, rows: &[Vec<String>], flush_left: bool) -> io::Result<()> {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    for row in rows {
+        let pad = |(column, (cell, &width)): (usize, (&String, &usize))| {
+            if column == 0 || flush_left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+        };
+        writeln!(out, "{}", row.iter().zip(&widths).enumerate().map(pad).collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// The shape of one row of an array.
+pub fn row_shape<'a>(named: &'a Named) -> &'a [usize] {
+    &named.array.shape()[named.row_axes..]
+}
+
+pub fn cell(named: &Named, place: usize) -> String {
+    let value = named.at(place);
+    named.cells.text(value).map_or_else(|| number(value), |text| text.replace(char::is_control, " "))
+}
+
+/// A line for each result of one evaluation, or a row for each of a batch's first and last few.
+pub fn results(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let single: Vec<&Named> = report.arrays.iter().filter(|named| named.row_axes == 0).collect();
+    let cut = if single.is_empty() { batch(out, report)? } else { lines(out, &single)? };
+    if cut { writeln!(out, "({HINT})") } else { Ok(()) }
+}
+
+/// Gives whether anything was left out.
+fn lines(out: &mut dyn Write, arrays: &[&Named]) -> io::Result<bool> {
+    let (mut rows, mut cut) = (Vec::new(), false);
+    for named in arrays {
+        let shape = named.array.shape();
+        let all: usize = shape.iter().product();
+        let across = shape.last().map_or(1, |&length| length.max(1));
+        let cells: Vec<String> = (0..all.min(MOST_ELEMENTS)).map(|place| cell(named, place)).collect();
+        for (index, run) in cells.chunks(across).flat_map(|row| row.chunks(6)).enumerate() {
+            rows.push([&[if index == 0 { named.name.clone() } else { String::new() }], run].concat());
+        }
+        if all > MOST_ELEMENTS {
+            rows.push(vec![String::new(), "…".into()]);
+            cut = true;
+        }
+    }
+    columns(out, &rows, false).map(|()| cut)
+}
+
+/// Gives whether anything was left out.
+pub fn batch(out: &mut dyn Write, report: &Report) -> io::Result<bool> {
+    let total = report.results.status.len();
+    let shown: Vec<Option<usize>> = match total {
+        0..=MOST_ROWS => (0..total).map(Some).collect(),
+        _ => (0..5).map(Some).chain([None]).chain((total - 3..total).map(Some)).collect(),
+    };
+    let column = |title: String, cell: &dyn Fn(usize) -> String| -> Vec<String> {
+        [title].into_iter().chain(shown.iter().map(|row| row.map_or("…".into(), cell))).collect()
+    };
+    let mut table = vec![column(String::new(), &|row| format!("{:?}", unravel(row, report.batch())))];
+    let mut room = WIDTH - 24;
+    let mut cut = total > MOST_ROWS;
+    for named in report.batched() {
+        let width: usize = row_shape(named).iter().product();
+        for (element, title) in element_names(&named.name, row_shape(named)).enumerate() {
+            let cells = column(title, &|row| cell(named, row * width + element));
+            let needed = 2 + cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+            if needed > room && named.name != "status" {
+                (room, cut) = (0, true);
+                break;
+            }
+            room = room.saturating_sub(needed);
+            table.push(cells);
+        }
+    }
+    let rows: Vec<Vec<String>> =
+        (0..=shown.len()).map(|row| table.iter().map(|cells| cells[row].clone()).collect()).collect();
+    columns(out, &rows, false).map(|()| cut)
+}
