@@ -363,7 +363,8 @@ impl Op {
             Op::Log2 => libm::log2(a),
             Op::Log10 => libm::log10(a),
             Op::Log1p => libm::log1p(a),
-            Op::Pow => libm::pow(a, b),
+            // libm's is hundreds of ulp out for exponents over 2³¹.
+            Op::Pow => a.powf(b),
             Op::Hypot => libm::hypot(a, b),
             Op::Sin => libm::sin(a),
             Op::Cos => libm::cos(a),
@@ -376,6 +377,8 @@ impl Op {
             Op::Cosh => libm::cosh(a),
             Op::Tanh => libm::tanh(a),
             Op::Asinh => libm::asinh(a),
+            // libm's gives a number for some negative arguments.
+            Op::Acosh if a < 1.0 => f64::NAN,
             Op::Acosh => libm::acosh(a),
             Op::Atanh => libm::atanh(a),
             Op::Erf => libm::erf(a),
