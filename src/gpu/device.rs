@@ -1,6 +1,6 @@
 //! Finding and opening adapters, and turning whatever goes wrong on one into a [`GpuError`].
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
@@ -29,6 +29,8 @@ pub struct AdapterInfo {
 impl AdapterInfo {
     fn of(adapter: &wgpu::Adapter) -> Self {
         let info = adapter.get_info();
+        #[cfg(test)]
+        let info = fault::disguise(info);
         Self {
             name: info.name,
             backend: info.backend.to_string(),
@@ -72,8 +74,6 @@ pub enum Choice {
 impl Choice {
     fn admits(&self, adapter: &AdapterInfo) -> bool {
         match self {
-            #[cfg(test)]
-            Self::Hardware if fault::is_armed() => true,
             Self::Hardware => !adapter.software,
             Self::Best => true,
             Self::Named(part) => adapter.name.to_lowercase().contains(&part.to_lowercase()),
@@ -105,7 +105,10 @@ pub struct Gpu {
     core: Arc<wgpu::wgc::device::Device>,
     queue: Arc<wgpu::wgc::device::queue::Queue>,
     info: AdapterInfo,
-    quirks: OnceLock<Quirks>,
+    /// Whether it is a card of its own.
+    pub(super) discrete: bool,
+    /// None until the self-test, which must see the driver as it is, has found them.
+    pub(super) quirks: Quirks,
     /// The buffers of finished runs, for the next ones.
     pub(super) idle: Mutex<Vec<Workspace>>,
 }
@@ -165,25 +168,25 @@ impl Gpu {
         let (device, queue) =
             block_on(adapter.request_device(&descriptor)).map_err(|error| GpuError::Open(error.to_string()))?;
         let (core, queue) = device.as_core().zip(queue.as_core()).expect("every enabled back end is wgpu-core's");
-        let info = AdapterInfo::of(adapter);
-        let gpu = Arc::new(Self { device, core, queue, info, quirks: OnceLock::new(), idle: Mutex::default() });
+        let (info, discrete) = (AdapterInfo::of(adapter), adapter.get_info().device_type == DeviceType::DiscreteGpu);
+        let (quirks, idle) = Default::default();
+        let mut gpu = Arc::new(Self { device, core, queue, info, discrete, quirks, idle });
 
         let report = self_test::run(&gpu)?;
         if must_be_sound && !report.sound {
             return Err(GpuError::Unreliable(gpu.info.name.clone()));
         }
-        gpu.quirks.get_or_init(|| report.quirks);
+        let tested = Arc::get_mut(&mut gpu).expect("the self-test keeps no pipeline");
+        (tested.quirks, tested.info.f64) = (report.quirks, report.f64);
         Ok(gpu)
-    }
-
-    /// None until the self-test, which must see the driver as it is, has found them.
-    pub(super) fn quirks(&self) -> Quirks {
-        self.quirks.get().copied().unwrap_or_default()
     }
 
     /// Like [`guarded`], and blames a lost device for any failure on one.
     pub(super) fn guarded<T>(&self, work: impl FnOnce() -> Result<T, GpuError>) -> Result<T, GpuError> {
         let result = guarded(&self.device, work);
+        if matches!(result, Err(GpuError::OutOfMemory)) {
+            lock(&self.idle).clear();
+        }
         if self.is_lost() { Err(GpuError::Lost) } else { result }
     }
 
@@ -193,6 +196,12 @@ impl Gpu {
         if fault::strikes(Fault::LostDevice) {
             self.device.destroy();
         }
+        #[cfg(test)]
+        let encoder = if fault::strikes(Fault::Discarded) {
+            self.device.create_command_encoder(&Default::default())
+        } else {
+            encoder
+        };
         let commands = encoder.finish().as_core().expect("every enabled back end is wgpu-core's");
         self.queue.submit(&[commands]).ok_or_else(|| GpuError::Refused("a submission failed".into()))
     }

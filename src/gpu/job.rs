@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::lower::{Binding, NEEDS_SCRATCH};
-use super::pipeline::Tuning;
+use super::pace::Tuning;
 use super::shader::{Launch, Shader};
 use super::transfer::{Flight, Role, Upload, Workspace, binding_bytes};
 use super::{GpuError, Pipeline};
@@ -58,7 +58,8 @@ impl<'a, W: Word> Job<'a, W> {
         self.pipeline.outputs.iter().map(Port::width).sum()
     }
 
-    fn wave(&self) -> u32 {
+    /// The most rows that run side by side.
+    pub fn wave(&self) -> u32 {
         self.pipeline.shader.wave(self.capacity, self.scratch_bytes)
     }
 

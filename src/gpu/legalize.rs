@@ -18,14 +18,16 @@ impl Quirks {
     pub const ALL: Self = Self { loose_min_max: true, cuts_loops: true };
 }
 
-pub fn legalize(program: &Program, mut quirks: Quirks) -> Program {
+/// The operations in `called` are left as they are on floats.
+pub fn legalize(program: &Program, mut quirks: Quirks, called: &[Op]) -> Program {
     quirks.cuts_loops &= program.has(|inst| matches!(inst, Inst::Loop(_)));
-    program.rewrite(|cx| Legalize { cx, quirks }.block(&program.body))
+    program.rewrite(|cx| Legalize { cx, quirks, called }.block(&program.body))
 }
 
 struct Legalize<'a> {
     cx: Copier<'a>,
     quirks: Quirks,
+    called: &'a [Op],
 }
 
 replays!(Legalize<'a>);
@@ -60,6 +62,7 @@ impl Legalize<'_> {
         let (x, y) = (args[0], args[args.len() - 1]);
         let wide = b.precision == Precision::F64;
         match (op, b[x].ty) {
+            (_, Ty::Float) if self.called.contains(&op) => b.op(op, args),
             // naga guards other divisors, and refuses this one.
             (Op::Div, Ty::I32 | Ty::U32) if b.is_zero(y) => x,
             (Op::Rem, _) if b.is_zero(y) => y,

@@ -11,6 +11,7 @@ pub mod fault;
 mod job;
 mod legalize;
 mod lower;
+mod pace;
 mod pipeline;
 mod self_test;
 mod shader;

@@ -4,44 +4,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use super::job::{Chunk, Job};
 use super::lower::Form;
+use super::pace::{Pace, Tuning};
 use super::shader::Shader;
-use super::transfer::{self, copy};
+use super::transfer::copy;
 use super::{Gpu, GpuError, sum};
 use crate::ir::*;
-
-/// How long a chunk should take.
-const CHUNK_SECONDS: f64 = 0.1;
-
-/// How much larger than the last a chunk may be. Later rows can cost more than the ones that were timed.
-const GROWTH: f64 = 16.0;
-
-/// Sizes that depend on the kind of device.
-pub(super) struct Tuning {
-    /// The bytes of inputs and outputs in a chunk. The host holds twice that in staging buffers.
-    chunk_bytes: u64,
-    /// The same when measuring, which must not fit a cache.
-    resident_bytes: u64,
-    /// The rows that keep the device busy, so that fewer would take no less time.
-    least_rows: usize,
-    pub scratch_bytes: u64,
-}
-
-impl Tuning {
-    pub fn of(gpu: &Gpu) -> Self {
-        let (chunk_bytes, resident_bytes, least_rows, scratch_bytes) = match gpu.info().software {
-            true => (16 << 20, 96 << 20, SUM_GROUP, 128 << 20),
-            false => (64 << 20, 192 << 20, 16 << 10, 256 << 20),
-        };
-        let most = transfer::binding_bytes(gpu);
-        let [chunk_bytes, resident_bytes, scratch_bytes] =
-            [chunk_bytes, resident_bytes, scratch_bytes].map(|bytes| most.min(bytes));
-        Self { chunk_bytes, resident_bytes, least_rows, scratch_bytes }
-    }
-}
 
 /// A program that is ready to run on a device, from any number of threads at once.
 pub struct Pipeline {
@@ -51,15 +21,18 @@ pub struct Pipeline {
     pub(super) outputs: Vec<Port>,
     /// The words of scratch for each thread that a run starts with.
     pub(super) capacity: AtomicU32,
+    /// The most operations in an evaluation, where no loop can make them more.
+    operations: Option<usize>,
     sum: OnceLock<Shader>,
 }
 
 impl Pipeline {
     /// Compiles an executable program.
     pub fn new(gpu: &Arc<Gpu>, program: &Program) -> Result<Self, GpuError> {
-        let shader = gpu.guarded(|| Shader::new(&gpu.device, program, Form::Runtime, gpu.quirks()))?;
+        let shader = gpu.guarded(|| Shader::new(&gpu.device, program, Form::Runtime, gpu.quirks))?;
         let (inputs, outputs, capacity) = (program.inputs.clone(), program.outputs.clone(), shader.scratch.into());
-        Ok(Self { gpu: gpu.clone(), shader, inputs, outputs, capacity, sum: OnceLock::new() })
+        let operations = (!shader.has_loops).then(|| program.values().len());
+        Ok(Self { gpu: gpu.clone(), shader, inputs, outputs, capacity, operations, sum: OnceLock::new() })
     }
 
     /// Runs a batch. An evaluation that the device cut short, or that does not fit it, gets the status [`UNFINISHED`]
@@ -81,7 +54,8 @@ impl Pipeline {
                 job.sum = Some(self.sum()?);
             }
 
-            let mut pace = Pace::new(self, &tuning, most);
+            let most = if self.shader.has_loops { most.min(tuning.looping_rows) } else { most };
+            let mut pace = Pace::new(&tuning, self.operations, job.wave(), most);
             let (mut next, mut chunks) = (0, VecDeque::<Chunk>::new());
             loop {
                 while chunks.len() < 2 && next < status.len() {
@@ -102,6 +76,8 @@ impl Pipeline {
                     // Sums are made in order, so the chunk behind must wait for this one's second try.
                     chunks.drain(..).try_for_each(|later| job.discard(later))?;
                     next = rows.start;
+                    // Longer tapes mean longer loops, so earlier times no longer hold.
+                    pace = Pace::new(&tuning, self.operations, job.wave(), most);
                 }
                 progress.check()?;
             }
@@ -120,7 +96,7 @@ impl Pipeline {
         self.gpu.guarded(|| {
             let tuning = Tuning::of(&self.gpu);
             let mut job = Job::new(self, inputs);
-            let mut pace = Pace::new(self, &tuning, job.most_rows(tuning.resident_bytes));
+            let mut pace = Pace::new(&tuning, self.operations, job.wave(), job.most_rows(tuning.resident_bytes));
             let mut status = Vec::new();
             while status.len() < rows.min(job.fit(pace.rows)) {
                 status = vec![0; rows.min(job.fit(pace.rows))];
@@ -189,29 +165,5 @@ impl Pipeline {
         const THREADS: u64 = 4096;
         let roomy = scratch_bytes / THREADS / self.shader.precision.bytes() as u64;
         self.capacity.fetch_max(capacity.min(roomy as u32), Relaxed);
-    }
-}
-
-/// Chooses each chunk's rows from how long the last one took.
-struct Pace {
-    rows: usize,
-    least: usize,
-    most: usize,
-    last_finish: Instant,
-}
-
-impl Pace {
-    fn new(pipeline: &Pipeline, tuning: &Tuning, most: usize) -> Self {
-        let least = tuning.least_rows.min(most);
-        // With no loops, the size of the code bounds the time of a row.
-        let rows = if pipeline.shader.has_loops { least } else { most.min(least << 8) };
-        Self { rows, least, most, last_finish: Instant::now() }
-    }
-
-    fn observe(&mut self, rows: usize, started: Instant) {
-        let now = Instant::now();
-        let seconds = (now - started.max(std::mem::replace(&mut self.last_finish, now))).as_secs_f64();
-        let ideal = (rows as f64 * (CHUNK_SECONDS / seconds).min(GROWTH)) as usize;
-        self.rows = (ideal / SUM_GROUP * SUM_GROUP).clamp(self.least, self.most);
     }
 }

@@ -11,6 +11,8 @@ pub struct Report {
     /// Infinity and NaN arise, spread and compare as IEEE 754 says.
     pub sound: bool,
     pub quirks: Quirks,
+    /// The device has `f64`, with all its digits and range.
+    pub f64: bool,
 }
 
 const UNSOUND: u32 = 1;
@@ -20,25 +22,47 @@ const LONG: f32 = 70_000.0;
 
 pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     let pipeline = Pipeline::new(gpu, &program())?;
-    let status_after = |trips: f32| {
-        let (row, mut output, mut status) = (Row([0.0, 0.0, 1.0, 1.0, trips]), [0.0], [0]);
-        let outputs = Sink::Rows(vec![&mut output[..]]);
-        pipeline.run(Batch { inputs: &[&row], outputs, status: &mut status, progress: &Progress::default() })?;
-        Ok::<_, GpuError>(status[0])
-    };
+    let status_after = |trips: f32| evaluate(&pipeline, Row([0.0, 0.0, 1.0, 1.0, trips]), &mut [0.0]);
     let (short, long) = (status_after(0.0)?, status_after(LONG)?);
     let quirks = Quirks { loose_min_max: short & LOOSE_MIN_MAX != 0, cuts_loops: long == UNFINISHED };
-    Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks })
+    // Software drivers use the CPU's own arithmetic.
+    let f64 = gpu.info().f64 && (gpu.info().software || has_true_f64(gpu).unwrap_or(false));
+    Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks, f64 })
 }
 
-struct Row([f32; 5]);
+/// Vulkan asks no more of an `f64` quotient or root than of an `f32` one, and cards have instructions that give no more.
+fn has_true_f64(gpu: &Arc<Gpu>) -> Result<bool, GpuError> {
+    let (x, y): (f64, f64) = (3.3e200, 7.7e-50);
+    let expected = [x / y, x.sqrt(), y.sqrt()];
+    let mut b = Builder::new(Precision::F64);
+    let (input, output) = (b.input(Port::new("in", Ty::Float, &[2])), b.output(Port::new("out", Ty::Float, &[3])));
+    let operands = [0, 1].map(|at| b.load_at(input, at));
+    let results = [b.op(Op::Div, &operands), b.op(Op::Sqrt, &operands[..1]), b.op(Op::Sqrt, &operands[1..])];
+    results.into_iter().enumerate().for_each(|(at, result)| b.store_at(output, at, result));
+    let (ok, mut found) = (b.uint(0), [0.0; 3]);
+    evaluate(&Pipeline::new(gpu, &b.finish(vec![ok]))?, Row([x, y]), &mut found)?;
+    #[cfg(test)]
+    if super::fault::is(super::fault::Fault::LooseF64) {
+        found[2] = f64::from(found[2] as f32);
+    }
+    Ok(found.iter().zip(expected).all(|(found, expected)| (found / expected - 1.0).abs() <= 4.0 * f64::EPSILON))
+}
 
-impl Source<f32> for Row {
+/// Gives the status word.
+fn evaluate<W: Word>(pipeline: &Pipeline, row: impl Source<W>, output: &mut [W]) -> Result<u32, GpuError> {
+    let (outputs, mut status) = (Sink::Rows(vec![output]), [0]);
+    pipeline.run(Batch { inputs: &[&row], outputs, status: &mut status, progress: &Progress::default() })?;
+    Ok(status[0])
+}
+
+struct Row<W, const N: usize>([W; N]);
+
+impl<W: Word, const N: usize> Source<W> for Row<W, N> {
     fn width(&self) -> usize {
-        self.0.len()
+        N
     }
 
-    fn fill(&self, _: Range<usize>, out: &mut [f32]) {
+    fn fill(&self, _: Range<usize>, out: &mut [W]) {
         out.copy_from_slice(&self.0);
     }
 }

@@ -47,6 +47,8 @@ impl Shader {
         if program.precision == Precision::F64 && !device.features().contains(wgpu::Features::SHADER_F64) {
             return Err(GpuError::NoF64(device.adapter_info().name));
         }
+        #[cfg(test)]
+        fault::note(program);
         let mut messages = Vec::new();
         let build = || {
             let (lowered, allowed) =

@@ -334,10 +334,10 @@ fn a_long_loop_is_right_or_unfinished() {
     let trips = |row: u32| if row == 100 { 40_000 } else { row };
     let (outputs, status) = run(&pipeline, &[uints((0..200).map(trips))], 200);
     for (row, (&got, &status)) in (0..).zip(outputs[0].iter().zip(&status)) {
-        let is_neighbour = row / 32 == 100 / 32 && gpu().quirks().cuts_loops;
+        let is_neighbour = row / 32 == 100 / 32 && gpu().quirks.cuts_loops;
         assert!(if status == 0 { got == (triangle(trips(row)) % 1000) as f32 } else { is_neighbour }, "row {row}");
     }
-    assert_eq!(status[100] == UNFINISHED, gpu().quirks().cuts_loops);
+    assert_eq!(status[100] == UNFINISHED, gpu().quirks.cuts_loops);
 }
 
 #[test]
@@ -438,7 +438,7 @@ fn the_resident_rate_is_measured_only_on_finished_work() {
 
 #[test]
 fn faults_become_errors() {
-    let attempt = || try_run(&Pipeline::new(&gpu(), &identity())?, &[uints(0..300_000)], 300_000);
+    let attempt = || try_run(&Pipeline::new(&gpu(), &identity())?, &[uints(0..1_200_000)], 1_200_000);
     for spared in [0, 1] {
         fault::with(Fault::LostDevice, spared, || {
             let lost = gpu();

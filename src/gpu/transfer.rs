@@ -33,6 +33,8 @@ pub enum Role {
     SumParams,
     SumStatus,
     Partials,
+    /// The number of the last submission.
+    Stamp,
 }
 
 /// A buffer that is replaced by a larger one when it must be.
@@ -86,8 +88,9 @@ struct Staging {
 /// staging buffers, so that the host empties and fills one while the device works from the other.
 #[derive(Default)]
 pub struct Workspace {
-    device: [Growing; Role::Partials as usize + 1],
+    device: [Growing; Role::Stamp as usize + 1],
     staging: [Staging; 2],
+    stamp: u64,
 }
 
 /// Data on its way up.
@@ -139,6 +142,7 @@ pub fn copy<W: Word>(to: &mut [W], from: &[W]) {
 pub struct Flight {
     side: usize,
     submission: u64,
+    stamp: u64,
     /// Hears of the mapping of each staging buffer.
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
     parts: Vec<Range<usize>>,
@@ -188,6 +192,9 @@ impl Workspace {
     }
 
     /// Records the filling of each buffer with its uploads, one after another.
+    ///
+    /// A driver may drop commands and report success, which would leave an earlier chunk's results to be read. So a new
+    /// stamp goes up before the work, and must come down after it.
     pub fn upload<W: Word>(
         &mut self,
         gpu: &Gpu,
@@ -195,10 +202,14 @@ impl Workspace {
         encoder: &mut wgpu::CommandEncoder,
         uploads: &[(Role, Vec<Upload<W>>)],
     ) -> Result<(), GpuError> {
-        let (parts, bytes) = pack(uploads.iter().map(|(_, pieces)| pieces.iter().map(Upload::len).sum()));
+        self.stamp += 1;
+        let stamp = self.stamp.to_ne_bytes();
+        let stamp = (Role::Stamp, vec![Upload::Bytes(&stamp)]);
+        let uploads = uploads.iter().chain([&stamp]);
+        let (parts, bytes) = pack(uploads.clone().map(|(_, pieces)| pieces.iter().map(Upload::len).sum()));
         let up = self.staging[side].up.reserve(gpu, bytes, Usage::MAP_WRITE | Usage::COPY_SRC)?.clone();
         let mut view = up.get_mapped_range_mut(..bytes).map_err(refused)?;
-        for ((role, pieces), part) in uploads.iter().zip(parts) {
+        for ((role, pieces), part) in uploads.zip(parts) {
             let mut at = part.start;
             for piece in pieces {
                 piece.write(view.slice(at..at + piece.len()));
@@ -220,6 +231,7 @@ impl Workspace {
         mut encoder: wgpu::CommandEncoder,
         downloads: &[(Role, usize)],
     ) -> Result<Flight, GpuError> {
+        let downloads = [downloads, &[(Role::Stamp, size_of::<u64>())]].concat();
         let (parts, bytes) = pack(downloads.iter().map(|&(_, bytes)| bytes));
         let down = self.staging[side].down.reserve(gpu, bytes, Usage::MAP_READ | Usage::COPY_DST)?.clone();
         for (&(role, bytes), part) in downloads.iter().zip(&parts) {
@@ -233,7 +245,7 @@ impl Workspace {
             // A run that has failed no longer listens.
             part.map_async(mode, move |result| drop(sender.send(result)));
         }
-        Ok(Flight { side, submission, mapped, parts, bytes })
+        Ok(Flight { side, submission, stamp: self.stamp, mapped, parts, bytes })
     }
 
     /// Waits for a flight, and shows its downloads to `read`.
@@ -249,7 +261,11 @@ impl Workspace {
         }
         let down = self.staging[flight.side].down.get();
         let view = down.get_mapped_range(..flight.bytes).map_err(refused)?;
-        let result = read(&flight.parts.into_iter().map(|part| &view[part]).collect::<Vec<_>>());
+        let mut parts: Vec<&[u8]> = flight.parts.into_iter().map(|part| &view[part]).collect();
+        if parts.pop() != Some(&flight.stamp.to_ne_bytes()) {
+            return Err(GpuError::Unfinished);
+        }
+        let result = read(&parts);
         drop(view);
         down.unmap();
         Ok(result)

@@ -53,6 +53,8 @@ pub enum Functions {
     Builtins,
     /// All by the reference interpreter.
     Reference,
+    /// By functions that are written beside the program, as are guarded products.
+    Called,
 }
 
 fn within_limit(program: Program) -> Result<Program> {
@@ -281,10 +283,11 @@ pub fn expanded(program: &Program, careful: bool, functions: Functions, reciproc
     let precision = program.precision;
     let library = |op: Op| -> Option<Arc<Program>> {
         let builtin = functions == Functions::Builtins && precision == Precision::F32 && crate::gpu::has_builtin(op);
-        (!builtin && functions != Functions::Reference)
+        (!builtin && matches!(functions, Functions::Library | Functions::Builtins))
             .then(|| front::math::function(op, precision, careful, opt::optimize))
     };
-    within_limit(opt::expand(program, Expansion { guards: careful, reciprocals, library: &library }))
+    let keeps_scale = functions == Functions::Called;
+    within_limit(opt::expand(program, Expansion { guards: careful, keeps_scale, reciprocals, library: &library }))
 }
 
 /// A program for a back end. The careful form stands alone: it needs no second run, and blanks its outputs on a fault.

@@ -1,14 +1,17 @@
 //! What users see when a device fails. These are unit tests because only those can inject a fault.
 
-use super::{Device, Error, Kernel, Options, Result, Results};
+use super::{Device, Error, Kernel, Options, Result, Results, Status};
+use crate::Precision;
 use crate::gpu::fault::{self, Fault};
 
 const ROWS: usize = 50_000;
-const FAILURES: [(Fault, usize, &str); 5] = [
+const FAILURES: [(Fault, usize, &str); 7] = [
     (Fault::LostDevice, 0, "lost"),
     (Fault::LostDevice, 2, "lost"),
     (Fault::NoMemory, 0, "out of memory"),
     (Fault::NoMemory, 9, "out of memory"),
+    (Fault::Discarded, 0, "did not finish"),
+    (Fault::Discarded, 2, "did not finish"),
     (Fault::BuildFails, 0, "could not be built"),
 ];
 
@@ -66,7 +69,7 @@ fn evaluations_that_a_dispatch_left_finish_on_the_cpu() {
 
 #[test]
 fn part_of_a_sum_never_passes_for_the_whole() {
-    for fault in [Fault::LostDevice, Fault::EndsEarly] {
+    for fault in [Fault::LostDevice, Fault::EndsEarly, Fault::Discarded] {
         let result = run_with(fault, 2, &Options { sum: true, ..Options::on(Device::Gpu) });
         assert!(matches!(result, Err(Error::Device(_))), "{fault:?}");
     }
@@ -89,4 +92,37 @@ fn the_runtime_keeps_within_default_limits() {
     let results = run_with(Fault::DefaultLimits, 0, &Options::on(Device::Gpu)).unwrap();
     assert_whole(&results);
     assert_eq!(results.finished_on_cpu, 0);
+}
+
+#[test]
+fn a_dropped_submission_does_not_show_the_last_calls_results() {
+    let (kernel, options) = (Kernel::formula("x * x").unwrap(), Options::on(Device::Gpu));
+    fault::with(Fault::Discarded, 1, || {
+        kernel.eval(&[("x", 3.0.into())], &options).unwrap();
+        assert!(matches!(kernel.eval(&[("x", 4.0.into())], &options), Err(Error::Device(_))));
+    });
+}
+
+#[test]
+fn loose_f64_counts_as_none() {
+    let (kernel, options) = (Kernel::formula("sqrt(x)").unwrap(), Options::on(Device::Gpu).precision(Precision::F64));
+    let is_refused = |fault| fault::with(fault, 0, || kernel.eval(&[("x", 2.0.into())], &options).is_err());
+    assert!(is_refused(Fault::LooseF64));
+    assert_eq!(is_refused(Fault::Watchdog), !crate::adapters()[0].f64);
+}
+
+#[test]
+fn what_would_outlast_a_watchdog_finishes_on_the_cpu() {
+    // The work lies under a branch, and is too much for a thread though the trips are too few for any driver to cut.
+    let work = "v = 0.5 * sin(v) + x;".repeat(40);
+    let source = format!(
+        "fn f(x: f32, n: u32) -> f32 {{ var v = x; for (var i = 0u; i < n; i++) {{ if v < 9.0 {{ {work} }} }} return v; }}"
+    );
+    let (kernel, inputs) =
+        (Kernel::wgsl(&source).unwrap(), [("x", 0.5.into()), ("n", [3.0, 30_000.0, 5.0, 2e7].into())]);
+    let results = fault::with(Fault::Watchdog, 0, || kernel.grad(&inputs, &Options::on(Device::Gpu))).unwrap();
+    assert_eq!(results.finished_on_cpu, 2);
+    assert_eq!(results.status.as_slice().unwrap(), [Status::Ok, Status::Ok, Status::Ok, Status::StepLimit]);
+    let slopes = results["grad.x"].to_f64();
+    approx::assert_relative_eq!(slopes[1], slopes[0], max_relative = 1e-5);
 }

@@ -43,7 +43,7 @@ impl Outcome {
 impl Kernel {
     /// Compiles `of` for the caller's device. The options' `device` and `progress` play no part.
     pub fn embed(&self, device: &wgpu::Device, of: Of, options: &Options) -> Result<Embedded> {
-        let Standalone { program, defaults } = self.standalone(of, options)?;
+        let Standalone { program, defaults } = self.standalone(of, options, None)?;
         let buffer = |port: &Port| {
             let &(_, number) = defaults.iter().find(|it| it.0 == port.name)?;
             let contents = &match (port.ty, program.precision) {

@@ -1,11 +1,14 @@
 //! Writing a kernel out as a shader.
 
-use super::compile::deep;
+use std::collections::BTreeMap;
+
+use super::compile::{Functions, deep, expanded};
 use super::error::{Error, Result, refuse};
-use super::{Compiled, Kernel, Of, Options, Status};
+use super::{Compiled, Kernel, Math, Of, Options, Status};
 use crate::front::Fallback;
 use crate::gpu::export::{self, ExportError, Language};
-use crate::ir::{Array, Builder, Copier, Def, Place, Port, Program, Rewrite, Scalar, Storage};
+use crate::ir::{Array, Builder, Copier, Def, Inst, Op, Place, Port, Precision, Program, Rewrite, Scalar, Storage, Ty};
+use crate::{gpu, opt};
 
 /// What [`Kernel::emit`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +44,7 @@ impl Kernel {
     /// # Ok::<(), manygrad::Error>(())
     /// ```
     pub fn emit(&self, of: Of, target: Target, options: &Options) -> Result<Vec<u8>> {
-        let standalone = self.standalone(of, options)?;
+        let standalone = self.standalone(of, options, None)?;
         let language = match target {
             Target::Wgsl => Language::Wgsl,
             Target::Spirv => Language::Spirv,
@@ -55,7 +58,7 @@ impl Kernel {
     /// A WGSL function that computes `of`, to paste into another shader. The gradient of `f` is `f_grad`. It takes the
     /// kernel's inputs and returns an `f_grad_result`, which has the results and a `status`.
     pub fn emit_functions(&self, of: Of, options: &Options) -> Result<String> {
-        let mut standalone = self.standalone(of, options)?;
+        let mut standalone = self.standalone(of, options, Some(Functions::Called))?;
         let program = &standalone.program;
         let is_spare = |at: usize| program.inputs[at].shared && !reads(program, at);
         standalone.program = fixed(program, |at| is_spare(at).then(|| Scalar::of(program.inputs[at].ty, 0.0)));
@@ -68,15 +71,17 @@ impl Kernel {
             Of::Vjp => "vjp",
             Of::Hvp => "hvp",
         };
-        Ok(export::functions(&standalone.program, &format!("{}_{kind}", self.name()), &standalone.notes())?)
+        let helpers = deep(|| helpers(&standalone.program, options.math))?;
+        Ok(export::functions(&standalone.program, &format!("{}_{kind}", self.name()), &helpers, &standalone.notes())?)
     }
 
-    pub(super) fn standalone(&self, of: Of, options: &Options) -> Result<Standalone> {
+    /// Math functions are computed as on any GPU, unless `functions` says otherwise.
+    pub(super) fn standalone(&self, of: Of, options: &Options, functions: Option<Functions>) -> Result<Standalone> {
         if options.sum {
             refuse!("a shader gives a row for each evaluation and cannot sum them; leave out sum");
         }
         let Compiled { job, fallbacks } = &*self.compiled(of, options)?;
-        let program = job.lowered(true, options.max_steps, job.gpu_functions(), &[])?;
+        let program = job.lowered(true, options.max_steps, functions.unwrap_or(job.gpu_functions()), &[])?;
         let fallback = |port: &Port| fallbacks.iter().find(|it| it.0 == port.name).map(|it| &it.1);
 
         // An override whose default is computed from others is told whether it was given. Here it always is.
@@ -113,6 +118,33 @@ impl From<ExportError> for Error {
     }
 }
 
+/// A body for each operation of the program that would take a reader several lines of WGSL to recognize.
+fn helpers(program: &Program, math: Math) -> Result<Vec<(Op, Program)>> {
+    let has_builtins = math == Math::Fast && program.precision == Precision::F32;
+    let is_long = |op: Op| match op {
+        Op::Scale | Op::IsFinite | Op::Min | Op::Max | Op::Ldexp => true,
+        _ => op.is_library() && !(has_builtins && gpu::has_builtin(op)),
+    };
+    let mut used: Vec<(Op, Vec<Ty>)> = Vec::new();
+    program.body.walk(&mut |inst| {
+        if let Inst::Def(value) = inst
+            && let Def::Op(op, args) = &program[*value].def
+            && is_long(*op)
+            && program[args[0]].ty == Ty::Float
+            && used.iter().all(|it| it.0 != *op)
+        {
+            used.push((*op, args.iter().map(|&arg| program[arg].ty).collect()));
+        }
+    });
+    let body = |(op, types): (Op, Vec<Ty>)| {
+        let mut b = Builder::new(program.precision);
+        let params: Vec<_> = types.into_iter().map(|ty| b.param(ty)).collect();
+        let result = b.op(op, &params);
+        Ok((op, opt::optimize(expanded(&b.finish(vec![result]), true, Functions::Library, false)?)))
+    };
+    used.into_iter().map(body).collect()
+}
+
 /// Whether the program uses the numbered input's elements or length.
 fn reads(program: &Program, port: usize) -> bool {
     let is_it = |array: Array| program[array].storage == Storage::Input(port);
@@ -123,17 +155,20 @@ fn reads(program: &Program, port: usize) -> bool {
     })
 }
 
-/// The program without the inputs for whose numbers `constant` gives a value.
+/// The program without the inputs for whose numbers `constant` gives a value, and with the shared ones last.
 fn fixed(program: &Program, constant: impl Fn(usize) -> Option<Scalar>) -> Program {
     let mut b = Builder::new(program.precision);
-    let place = |(at, port): (usize, &Port)| {
+    let mut order: Vec<usize> = (0..program.inputs.len()).collect();
+    order.sort_by_key(|&at| program.inputs[at].shared);
+    let place = |at: usize| {
         let array = match constant(at) {
             Some(scalar) => b.table(&[scalar]),
-            None => b.input(port.clone()),
+            None => b.input(program.inputs[at].clone()),
         };
-        b.start(array)
+        (at, b.start(array))
     };
-    let inputs: Vec<Place> = program.inputs.iter().enumerate().map(place).collect();
+    let inputs: BTreeMap<usize, Place> = order.into_iter().map(place).collect();
+    let inputs: Vec<Place> = inputs.into_values().collect();
     let outputs = b.outputs_like(&program.outputs);
     let status = deep(|| Copier::new(program, &mut b, &inputs, &outputs).block(&program.body));
     b.finish(status)

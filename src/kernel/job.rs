@@ -15,7 +15,7 @@ use super::placement::{self, Backend, Placement};
 use super::rows::Feed;
 use crate::cpu::{self, Lanes};
 use crate::gpu::Pipeline;
-use crate::ir::{Batch, Inst, Port, Program, Progress, Sink, Ty, UNFINISHED, Word};
+use crate::ir::{Batch, Port, Program, Progress, Sink, Ty, UNFINISHED, Word};
 use crate::opt::Code;
 
 /// Makes each value once, without holding up those who want another. It forgets everything when it grows large.
@@ -62,9 +62,6 @@ pub struct Job {
     executables: Cache<(bool, usize, Vec<bool>), Executable>,
 }
 
-/// The operations that one GPU thread may run, which is about what fits in the time of a dispatch.
-const THREAD_BUDGET: usize = 20_000_000;
-
 /// The most words of outputs in one batch of second runs.
 const RERUN_WORDS: usize = 4 << 20;
 
@@ -89,15 +86,12 @@ impl Job {
 
     /// The trips that an evaluation may take there. A hardware GPU has a watchdog, so its share is what fits a dispatch.
     fn max_steps(&self, backend: &Backend) -> u32 {
-        let mut size = 1;
-        if matches!(backend, Backend::Gpu(gpu) if !gpu.info().software) {
-            self.program.body.walk(&mut |inst| {
-                if let Inst::Loop(it) = inst {
-                    size = size.max(8 + 4 * it.body.insts.len());
-                }
-            });
+        match backend {
+            Backend::Gpu(gpu) if !gpu.info().software => {
+                placement::trips_for_a_thread(&self.program).min(self.form.max_steps)
+            }
+            _ => self.form.max_steps,
         }
-        if size == 1 { self.form.max_steps } else { self.form.max_steps.min((THREAD_BUDGET / size).max(4096) as u32) }
     }
 
     /// The program that a back end runs, with the given inputs shared.
@@ -194,7 +188,8 @@ impl Job {
         let marked = |status: &[u32], test: &dyn Fn(u32) -> bool| {
             (0..status.len()).filter(|&row| test(status[row])).collect::<Vec<_>>()
         };
-        let over_budget = |word| self.max_steps(backend) < self.form.max_steps && Code::of(word).0 == Code::StepLimit;
+        let is_rationed = self.max_steps(backend) < self.form.max_steps;
+        let over_budget = |word| is_rationed && Code::of(word).0 == Code::StepLimit;
         let handed_over = |word| word == UNFINISHED || (word != 0 && over_budget(word));
         let redo = marked(status, &|word| Code::of(word).0 == Code::Redo);
         self.rerun(backend, &redo, feed, outputs, status, progress, &handed_over)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::error::{Error, Result};
 use super::options::Device;
 use crate::gpu::{Choice, Gpu};
-use crate::ir::{Block, Def, Inst, Precision, Program};
+use crate::ir::{Block, Def, Inst, Loop, Precision, Program};
 
 #[derive(Clone)]
 pub enum Backend {
@@ -41,16 +41,32 @@ impl Work {
 
 /// Roughly the operations in one evaluation. A loop whose count the data decides is guessed at.
 pub fn operations(program: &Program, block: &Block) -> f64 {
+    let trips =
+        |it: &Loop| if program.is_counted(it) { program.number(it.count).map_or(256.0, f64::from) } else { 16.0 };
+    weight(program, block, &trips)
+}
+
+/// The trips of the source's loops that one thread of a real GPU can take in about the time of a dispatch.
+pub fn trips_for_a_thread(program: &Program) -> u32 {
+    const OPERATIONS: f64 = 2e7;
+    const LEAST_TRIPS: u32 = 4096;
+    /// Reverse mode counts, runs, replays and reverses a loop.
+    const COPIES: f64 = 4.0;
+    let (mut total, mut largest) = (0.0, 0.0_f64);
+    program.body.walk(&mut |inst| {
+        if let Inst::Loop(it) = inst {
+            let trip = 8.0 + weight(program, &it.body, &|_| 0.0);
+            (total, largest) = (total + trip, largest.max(trip));
+        }
+    });
+    ((OPERATIONS / (COPIES * largest).min(total)) as u32).max(LEAST_TRIPS)
+}
+
+fn weight(program: &Program, block: &Block, trips: &dyn Fn(&Loop) -> f64) -> f64 {
     let one = |inst: &Inst| {
-        let inside: f64 = inst.blocks().iter().map(|block| operations(program, block)).sum();
+        let inside: f64 = inst.blocks().iter().map(|block| weight(program, block, trips)).sum();
         match inst {
-            Inst::Loop(it) => {
-                inside
-                    * program
-                        .number(it.count)
-                        .filter(|_| program.is_counted(it))
-                        .map_or(if program.is_counted(it) { 256.0 } else { 16.0 }, f64::from)
-            }
+            Inst::Loop(it) => inside * trips(it),
             Inst::Def(value) if matches!(program[*value].def, Def::Op(op, _) if op.is_library()) => 20.0,
             _ => inside + 1.0,
         }

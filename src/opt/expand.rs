@@ -8,6 +8,8 @@ use crate::ir::{Args, Builder, Copier, Def, Inst, Op, Place, Program, Rewrite, S
 pub struct Expansion<'f> {
     /// Whether [`Op::Scale`] keeps its guard. Without it, zero times infinity is NaN, and someone must notice.
     pub guards: bool,
+    /// Whether [`Op::Scale`] itself stays, for a back end that has a function for it.
+    pub keeps_scale: bool,
     /// Whether a division may become a product with a reciprocal, which is then shared and hoisted.
     pub reciprocals: bool,
     /// The body of a library operation, or nothing to leave it to the back end.
@@ -49,6 +51,7 @@ impl Expander<'_, '_> {
         let b = &mut *self.cx.b;
         match op {
             Op::Detach => args[0],
+            Op::Scale if self.how.keeps_scale => b.op(op, args),
             Op::Scale if self.how.guards => guarded(b, args[0], args[1]),
             Op::Scale => b.mul(args[0], args[1]),
             Op::Div if self.how.reciprocals && b[args[0]].ty == crate::ir::Ty::Float => {

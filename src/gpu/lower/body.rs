@@ -44,7 +44,7 @@ pub trait Frame {
     fn zero(&mut self, code: &mut Code) -> Expr;
 }
 
-/// Builds the program, whose parameters are `args`, and gives its status word.
+/// Builds the program, whose parameters are `args`, and gives its first result: the status word, if it has ports.
 pub fn build(code: &mut Code, frame: &mut dyn Frame, program: &Program, locals: &Locals, args: &[Expr]) -> Expr {
     let variable = |&(ty, len): &(Ty, u32)| {
         let base = code.scalar_type(ty);
@@ -135,8 +135,12 @@ impl Body<'_, '_> {
                 self.opaque(operand)
             }
             Def::Op(op, args) => {
+                let is_float = self.program[args[0]].ty == Ty::Float;
                 let args = self.get_all(args);
-                self.code.op(*op, &args, info.ty)
+                match self.code.helpers.iter().find(|helper| helper.0 == *op && is_float) {
+                    Some(&(_, function)) => self.code.call(function, args),
+                    None => self.code.op(*op, &args, info.ty),
+                }
             }
             Def::Load(array, index) => {
                 let (place, cell) = self.element(*array, *index);

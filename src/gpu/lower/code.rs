@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use naga::{BinaryOperator as Bin, Expression as E, Handle, Literal, MathFunction, Span, Statement, TypeInner};
 
-use crate::ir::{Precision, Scalar, Ty};
+use crate::ir::{Op, Precision, Scalar, Ty};
 
 pub type Expr = Handle<E>;
 pub type Type = Handle<naga::Type>;
@@ -13,6 +13,8 @@ pub struct Code<'m> {
     pub module: &'m mut naga::Module,
     pub function: naga::Function,
     pub precision: Precision,
+    /// The functions that stand for operations on floats.
+    pub helpers: Vec<(Op, Handle<naga::Function>)>,
     /// The function's prelude, its body, then the blocks that are open inside that.
     blocks: Vec<naga::Block>,
     current: usize,
@@ -26,12 +28,13 @@ fn identifier(name: &str) -> String {
 impl<'m> Code<'m> {
     pub fn new(module: &'m mut naga::Module, name: &str, precision: Precision) -> Self {
         let function = naga::Function { name: Some(identifier(name)), ..Default::default() };
-        Self { module, function, precision, blocks: vec![naga::Block::new(), naga::Block::new()], current: 1 }
+        let blocks = vec![naga::Block::new(), naga::Block::new()];
+        Self { module, function, precision, helpers: Vec::new(), blocks, current: 1 }
     }
 
-    pub fn finish(mut self) -> naga::Function {
-        self.blocks.into_iter().for_each(|block| self.function.body.extend_block(block));
-        self.function
+    pub fn finish(&mut self) -> naga::Function {
+        self.blocks.drain(..).for_each(|block| self.function.body.extend_block(block));
+        std::mem::take(&mut self.function)
     }
 
     // Types
@@ -88,6 +91,20 @@ impl<'m> Code<'m> {
 
     pub fn store(&mut self, pointer: Expr, value: Expr) {
         self.push(Statement::Store { pointer, value });
+    }
+
+    pub fn call(&mut self, function: Handle<naga::Function>, arguments: Vec<Expr>) -> Expr {
+        let result = self.expr(E::CallResult(function));
+        self.push(Statement::Call { function, arguments, result: Some(result) });
+        result
+    }
+
+    /// Returns a value, and adds the function to the module.
+    pub fn give(mut self, value: Expr, ty: Type) -> Handle<naga::Function> {
+        self.push(Statement::Return { value: Some(value) });
+        self.function.result = Some(naga::FunctionResult { ty, binding: None });
+        let function = self.finish();
+        self.module.functions.append(function, Span::UNDEFINED)
     }
 
     pub fn open(&mut self) {

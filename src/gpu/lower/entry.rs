@@ -3,7 +3,7 @@
 //! The uniform block is all `u32`s: `rows`, `capacity` (words of scratch for each thread), `zero`, the row length of
 //! each open input, and in a shader that runs in waves `first` and `threads`, the rows of this dispatch.
 
-use naga::{AddressSpace, BinaryOperator as Bin, Expression as E, Statement, StorageAccess};
+use naga::{AddressSpace, BinaryOperator as Bin, Statement, StorageAccess};
 use rustc_hash::FxHashMap;
 
 use super::body::{self, Frame, Home, Path};
@@ -19,7 +19,8 @@ pub const WORKGROUP: u32 = 64;
 pub const NEEDS_SCRATCH: u32 = 1 << 31;
 
 /// WebGPU guarantees 8 KiB of variables, scalars included. They are zeroed for each evaluation, and scratch is not.
-const VARIABLES: Budget = Budget { each: 2 << 10, total: 6 << 10 };
+/// A long one does not fit registers, and can take a driver many seconds to compile.
+const VARIABLES: Budget = Budget { each: 512, tape: 2 << 10, total: 6 << 10 };
 
 /// How a shader meets its buffers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,7 +70,7 @@ pub struct Lowered {
 
 /// The shader for an executable program. A program with a parameter gets its row number there.
 pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
-    let program = &legalize(program, quirks);
+    let program = &legalize(program, quirks, &[]);
     let locals = Locals::plan(program, VARIABLES);
     let has_loops = program.has(|inst| matches!(inst, Inst::Loop(_)));
     let mut module = naga::Module::default();
@@ -81,10 +82,7 @@ pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     let (bindings, params) = Default::default();
     let mut frame = Buffers { program, form, tables, table_offsets, bindings, params, row, thread };
     let status = body::build(&mut code, &mut frame, program, &locals, &[row]);
-    code.function.result = Some(naga::FunctionResult { ty: uint, binding: None });
-    code.push(Statement::Return { value: Some(status) });
-    let evaluate = code.finish();
-    let evaluate = module.functions.append(evaluate, naga::Span::UNDEFINED);
+    let evaluate = code.give(status, uint);
 
     frame.params.clear();
     let function = frame.main(Code::new(&mut module, "main", program.precision), evaluate, has_loops);
@@ -149,8 +147,7 @@ impl Buffers<'_> {
         let first = self.param(&mut code, Param::First);
         let row = code.index(Bin::Add, first, thread);
 
-        let mut status = code.expr(E::CallResult(evaluate));
-        code.push(Statement::Call { function: evaluate, arguments: vec![row, thread], result: Some(status) });
+        let mut status = code.call(evaluate, vec![row, thread]);
         if has_loops {
             let (intact, unfinished) = (self.sentinel(&mut code), code.uint(UNFINISHED));
             status = code.select(intact, status, unfinished);

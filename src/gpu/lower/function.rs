@@ -1,6 +1,6 @@
 //! A program as a plain function, with a parameter for each input and a struct of the outputs as its result.
 
-use naga::{BinaryOperator as Bin, Statement, TypeInner, VectorSize};
+use naga::{BinaryOperator as Bin, TypeInner, VectorSize};
 
 use super::body::{self, Frame, Home, Path};
 use super::code::{Code, Expr, Type};
@@ -8,13 +8,21 @@ use super::locals::{Budget, Locals};
 use crate::gpu::legalize::{Quirks, legalize};
 use crate::ir::*;
 
+/// Without a sentinel nothing could report a loop that was cut short, and without buffers it harms no one else.
+const QUIRKS: Quirks = Quirks { cuts_loops: false, ..Quirks::ALL };
+
+const UNLIMITED: Budget = Budget { each: u64::MAX, tape: u64::MAX, total: u64::MAX };
+
 /// A module with no bindings, all of whose names start with `name`. Every array of the program has a fixed length.
-pub fn function(program: &Program, name: &str) -> naga::Module {
-    // Without a sentinel nothing could report a loop that was cut short, and without buffers it harms no one else.
-    let program = &legalize(program, Quirks { cuts_loops: false, ..Quirks::ALL });
-    let locals = Locals::plan(program, Budget { each: u64::MAX, total: u64::MAX });
+/// Each of the `helpers` becomes a function, which is called for that operation on floats.
+pub fn function(program: &Program, name: &str, helpers: &[(Op, Program)]) -> naga::Module {
+    let program = &legalize(program, QUIRKS, &Vec::from_iter(helpers.iter().map(|it| it.0)));
+    let locals = Locals::plan(program, UNLIMITED);
     let mut module = naga::Module::default();
+    let define = |(op, body): &(Op, Program)| (*op, helper(&mut module, body, &format!("{name}_{}", op.name())));
+    let helpers = helpers.iter().map(define).collect();
     let mut code = Code::new(&mut module, name, program.precision);
+    code.helpers = helpers;
 
     let argument = |port: &Port| {
         let ty = natural(&mut code, port.ty, &port.shape);
@@ -27,15 +35,29 @@ pub fn function(program: &Program, name: &str) -> naga::Module {
     let ty = code.struct_type(&format!("{name}_result"), members);
     let result = code.variable("result", ty);
 
-    let status = body::build(&mut code, &mut Signature { program, name, arguments, result }, program, &locals, &[]);
+    let mut frame = Signature { program, name, arguments, result: Some(result) };
+    let status = body::build(&mut code, &mut frame, program, &locals, &[]);
     let pointer = code.member(result, program.outputs.len() as u32);
     code.store(pointer, status);
-    let value = Some(code.load(result));
-    code.push(Statement::Return { value });
-    code.function.result = Some(naga::FunctionResult { ty, binding: None });
-    let function = code.finish();
-    module.functions.append(function, naga::Span::UNDEFINED);
+    let value = code.load(result);
+    code.give(value, ty);
     module
+}
+
+/// The function for a program that has parameters and one result in place of ports.
+fn helper(module: &mut naga::Module, program: &Program, name: &str) -> naga::Handle<naga::Function> {
+    let program = &legalize(program, QUIRKS, &[]);
+    let mut code = Code::new(module, name, program.precision);
+    let argument = |&param: &Value| {
+        let ty = code.scalar_type(program[param].ty);
+        // naga keeps parameters' names apart across a module, so an `x` here would rename the user's own.
+        code.argument("operand", ty, None)
+    };
+    let arguments: Vec<Expr> = program.params.iter().map(argument).collect();
+    let mut frame = Signature { program, name, arguments: arguments.clone(), result: None };
+    let value = body::build(&mut code, &mut frame, program, &Locals::plan(program, UNLIMITED), &arguments);
+    let ty = code.scalar_type(program[program.body.results[0]].ty);
+    code.give(value, ty)
 }
 
 /// The type that a shader's author would give this shape: short last axes make a vector or matrix, and the rest arrays.
@@ -60,7 +82,7 @@ struct Signature<'a> {
     program: &'a Program,
     name: &'a str,
     arguments: Vec<Expr>,
-    result: Expr,
+    result: Option<Expr>,
 }
 
 impl Frame for Signature<'_> {
@@ -81,7 +103,10 @@ impl Frame for Signature<'_> {
                     (argument, nested(port, true))
                 }
             }
-            &Storage::Output(at) => (code.member(self.result, at as u32), nested(&program.outputs[at], false)),
+            &Storage::Output(at) => (
+                code.member(self.result.expect("a helper has no ports"), at as u32),
+                nested(&program.outputs[at], false),
+            ),
             Storage::Table(items) => {
                 (code.table(&format!("{}_table", self.name), items), Path::Flat { offset: code.uint(0) })
             }
@@ -105,13 +130,14 @@ impl Frame for Signature<'_> {
     /// An odd square is 1 modulo 8, so no square has both bit 0 and bit 2 set, which compilers do not know. The number
     /// that is squared takes in every argument, so that it stays unknown while any of them is.
     fn zero(&mut self, code: &mut Code) -> Expr {
-        let uint = code.scalar_type(Ty::U32);
-        let seed = code.variable("seed", uint);
-        let mut mixed = code.load(seed);
-        for (port, &argument) in self.program.inputs.iter().zip(&self.arguments) {
-            let first = port.shape.iter().fold(argument, |whole, _| code.member(whole, 0));
-            let bits = if port.ty == Ty::Float { code.bits_of(first) } else { code.recode(first, port.ty, Ty::U32) };
-            mixed = code.binary(Bin::Add, mixed, bits);
+        let program = self.program;
+        let ports = program.inputs.iter().map(|port| (port.ty, port.shape.len()));
+        let kinds = ports.chain(program.params.iter().map(|&param| (program[param].ty, 0)));
+        let mut mixed = code.uint(0);
+        for ((ty, rank), &argument) in kinds.zip(&self.arguments) {
+            let first = (0..rank).fold(argument, |whole, _| code.member(whole, 0));
+            let bits = if ty == Ty::Float { code.bits_of(first) } else { code.recode(first, ty, Ty::U32) };
+            mixed = code.index(Bin::Add, mixed, bits);
         }
         let square = code.binary(Bin::Multiply, mixed, mixed);
         let shifted = code.with(Bin::ShiftRight, square, 2);

@@ -20,6 +20,8 @@ pub enum Room {
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub each: u64,
+    /// In place of `each`, for a tape.
+    pub tape: u64,
     pub total: u64,
 }
 
@@ -55,7 +57,8 @@ impl Locals {
             let bytes = |len: u32| u64::from(len) * if ty == Ty::Float { program.precision.bytes() as u64 } else { 4 };
             let vacant = vacancy(&variables, ty, len, life.start);
             let extra = bytes(len.saturating_sub(vacant.map_or(0, |at| variables[at].len)));
-            rooms[array.index()] = Some(if bytes(len) <= budget.each && spent + extra <= budget.total {
+            let most = if program[array].storage == Storage::Tape { budget.tape } else { budget.each };
+            rooms[array.index()] = Some(if bytes(len) <= most && spent + extra <= budget.total {
                 spent += extra;
                 Room::Variable(move_in(&mut variables, vacant, Tenancy { ty, len, until: life.end }))
             } else {
