@@ -5,6 +5,8 @@ mod command;
 #[cfg(feature = "cli")]
 mod command_run;
 mod common;
+mod embed;
+mod emit;
 #[cfg(feature = "io")]
 mod files_arrays;
 #[cfg(feature = "io")]
@@ -12,3 +14,12 @@ mod files_csv;
 #[cfg(feature = "io")]
 mod files_written;
 mod known;
+mod load;
+mod loops;
+mod math;
+mod own_device;
+#[cfg(target_os = "linux")]
+mod process;
+mod spirv;
+#[cfg(target_os = "linux")]
+mod web;

@@ -1,0 +1,12 @@
+//! Khronos's validator, which the library's own tests share.
+
+use std::io::Write;
+use std::process::Command;
+
+pub fn assert_valid(spirv: &[u8]) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(spirv).unwrap();
+    let run = Command::new("spirv-val").args(["--target-env", "vulkan1.1"]).arg(file.path()).output();
+    let run = run.expect("spirv-val, of SPIRV-Tools, must be on the PATH");
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+}
