@@ -1,6 +1,6 @@
 //! The arrays that callers hand in: any common element type, any strides, borrowed or owned.
 
-use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, CowArray, Data, Dimension, IxDyn};
+use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, CowArray, CowRepr, Data, Dimension, IxDyn};
 
 /// An element type that an [`Array`] can hold.
 pub trait Element: Copy + Send + Sync + 'static {
@@ -15,9 +15,10 @@ macro_rules! elements {
         /// An n-dimensional input. Make one with `into()` from a number, slice, vector or `ndarray` array or view.
         ///
         /// Elements are converted to the kernel's types a chunk at a time, so a large array is never copied whole.
+        // The variants spell out `CowArray`, whose default last parameter would keep `'a` from shortening.
         #[derive(Clone, Debug)]
         pub enum Array<'a> {
-            $(#[doc = concat!("An array of `", stringify!($ty), "`.")] $variant(CowArray<'a, $ty, IxDyn>),)*
+            $(#[doc = concat!("An array of `", stringify!($ty), "`.")] $variant(ArrayBase<CowRepr<'a, $ty>, IxDyn, $ty>),)*
         }
 
         $(

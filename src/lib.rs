@@ -23,6 +23,7 @@ pub mod io;
 mod ir;
 mod kernel;
 mod opt;
+mod solve;
 
 pub use ad::Mode;
 pub use array::{Array, Element};
@@ -34,6 +35,7 @@ pub use kernel::{
 };
 pub use ndarray;
 pub use opt::Literal;
+pub use solve::{Fit, Loss, Parameter, Start};
 pub use wgpu;
 
 /// Writing kernels in a host language. See [`Kernel::from_fn`].

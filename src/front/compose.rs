@@ -30,3 +30,11 @@ pub fn remainder(b: &mut Builder, x: Value, y: Value, whole: Op) -> Value {
     let taken = b.mul(y, times);
     b.sub(x, taken)
 }
+
+/// A driver may take `x != x` for false, so this asks only of a value that is not finite whether it is large.
+pub fn is_nan(b: &mut Builder, x: Value) -> Value {
+    let (finite, size, one) = (b.op(Op::IsFinite, &[x]), b.op(Op::Abs, &[x]), b.float(1.0));
+    let large = b.lt(one, size);
+    let number = b.or(finite, large);
+    b.not(number)
+}

@@ -1,6 +1,6 @@
 //! Front ends: WGSL, formulas and traced Rust, each to the same IR.
 
-mod compose;
+pub mod compose;
 pub mod formula;
 pub mod math;
 mod math_source;

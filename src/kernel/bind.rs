@@ -111,13 +111,12 @@ pub fn batch_axes(port: &Port, shape: &[usize]) -> Result<usize> {
     }
 }
 
-/// An array as the rows of a batch that its own first `axes` broadcast to, and whether they are all the same row.
-pub fn rows_of<'a>(array: Array<'a>, axes: usize, batch: &[usize], ty: Ty) -> (Strided<'a>, bool) {
-    let shape = array.shape().to_vec();
-    let same = shape[..axes].iter().all(|&len| len == 1);
-    let batch = if same { &shape[..axes] } else { batch };
-    let rows = Strided::new(array, &[batch, &shape[axes..]].concat(), batch.len(), ty);
-    (rows.expect("the batch is what the inputs broadcast to"), same)
+/// An array whose first `axes` broadcast to `batch` and whose others to `row`, and whether all its rows are the same.
+pub fn rows_of<'a>(array: Array<'a>, axes: usize, batch: &[usize], row: &[usize], ty: Ty) -> (Strided<'a>, bool) {
+    let own = array.shape()[..axes].to_vec();
+    let same = own.iter().all(|&len| len == 1);
+    let batch = if same { &own } else { batch };
+    (Strided::new(array, &[batch, row].concat(), batch.len(), ty).expect("the shapes were checked"), same)
 }
 
 impl<'a> Bound<'a> {
@@ -138,7 +137,8 @@ impl<'a> Bound<'a> {
         let batch = broadcast_all(own.map(|(port, array, axes)| (&port.name[..], &array.shape()[..*axes])))?;
         let single = batch.iter().product::<usize>() == 1;
         let rows = |(port, array, axes): (&Port, Array<'a>, usize)| {
-            let (rows, same) = rows_of(array, axes, &batch, port.ty);
+            let row = array.shape()[axes..].to_vec();
+            let (rows, same) = rows_of(array, axes, &batch, &row, port.ty);
             // A batch of one needs no program of its own.
             (rows, port.shared || (same && !single))
         };

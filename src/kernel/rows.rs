@@ -99,6 +99,7 @@ impl<W: Word> Source<W> for Strided<'_> {
 }
 
 /// Rows of words that lie one after another.
+#[derive(Clone)]
 pub struct Dense<S> {
     pub words: S,
     pub width: usize,

@@ -13,6 +13,8 @@ mod files_arrays;
 mod files_csv;
 #[cfg(feature = "io")]
 mod files_written;
+mod fit;
+mod fit_reference;
 mod known;
 mod load;
 mod loops;

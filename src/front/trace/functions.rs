@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use crate::front::compose;
+use crate::front::compose::{self, is_nan};
 use crate::ir::{Builder, Op, Ty, Value};
 
 /// What a function's arguments are converted to.
@@ -72,14 +72,6 @@ fn lookup(name: &str) -> Option<(usize, Takes, Body)> {
             op(if found.result(&[Ty::Float]).is_some() { 1 } else { 2 }, Floats, found)
         }
     }
-}
-
-/// A driver may take `x != x` for false, so this asks only of a value that is not finite whether it is large.
-fn is_nan(b: &mut Builder, x: Value) -> Value {
-    let (finite, size, one) = (b.op(Op::IsFinite, &[x]), b.op(Op::Abs, &[x]), b.float(1.0));
-    let large = b.lt(one, size);
-    let number = b.or(finite, large);
-    b.not(number)
 }
 
 /// NumPy's `minimum` and `maximum`, which give NaN if either argument is.

@@ -116,8 +116,9 @@ impl Library {
     }
 
     /// A function as a kernel. This fails only if what is linked in makes it too large.
-    pub fn kernel(&self, name: &str, linker: &mut dyn Linker) -> Result<Lowered> {
-        let translator = Translator::new(&self.parsed, self.precision, Keep::default(), Some(linker));
+    pub fn kernel(&self, name: &str, careful: bool, linker: &mut dyn Linker) -> Result<Lowered> {
+        let mut translator = Translator::new(&self.parsed, self.precision, Keep::default(), Some(linker));
+        translator.careful = careful;
         translator.kernel(self.parsed.function(name).expect(VALID))
     }
 }

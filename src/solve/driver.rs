@@ -1,0 +1,136 @@
+//! Running a solver's program over a set of problems until all have ended.
+//!
+//! The program takes the problems' own inputs first, which its linker declared. After them come settings, by name, and
+//! a struct `state` with the floats `status` and `iterations`. Its result has the next `state` as a member.
+
+use super::sheet::Sheet;
+use crate::Array;
+use crate::ir::{Precision, Progress, Scalar, Source, Word};
+use crate::kernel::job::Job;
+use crate::kernel::placement::{Backend, Placement};
+use crate::kernel::rows::{Dense, Feed};
+use crate::kernel::run::fault_messages;
+use crate::kernel::{Kernel, Options, Result, Results, Status};
+
+/// The `state.status` of a problem that goes on.
+pub const RUNNING: f64 = 0.0;
+
+/// The inputs of a batch of problems, in either precision.
+pub trait Problems {
+    /// Calls `run` with the inputs of some of the problems.
+    fn feeding<W: Word, T>(&self, rows: &[usize], run: impl FnOnce(&Feed<W>) -> T) -> T;
+}
+
+/// Where a batch is being solved, and what has happened to it.
+pub struct Driver {
+    placement: Placement,
+    progress: Progress,
+    /// The problems that a GPU handed over, perhaps more than once each.
+    handed_over: Vec<usize>,
+    /// The problems whose kernel faulted, and their status words.
+    faults: Vec<(usize, u32)>,
+}
+
+/// The status in a `state.status`.
+pub fn status<W: Word>(word: W) -> Status {
+    Status::ALL[word.into() as usize]
+}
+
+impl Driver {
+    pub fn new(placement: Placement, options: &Options) -> Self {
+        Self { placement, progress: options.progress.quiet(), handed_over: Vec::new(), faults: Vec::new() }
+    }
+
+    /// Whether a precision runs on a GPU. An adapter with no `f64` leaves that to the CPU.
+    pub fn on_gpu(&self, precision: Precision) -> bool {
+        matches!(&self.placement.backend, Backend::Gpu(gpu) if precision == Precision::F32 || gpu.info().f64)
+    }
+
+    /// Runs a job once, an evaluation for each of `rows`, which number the problems in messages. Its inputs after those
+    /// of `feed` are columns of `sheets` or `settings`. Gives its result's members, and the positions that faulted.
+    pub fn once<W: Word>(
+        &mut self,
+        job: &Job,
+        rows: &[usize],
+        feed: &Feed<W>,
+        sheets: &[&Sheet<W>],
+        settings: &[(&str, f64)],
+    ) -> Result<(Sheet<W>, Vec<(usize, Status)>)> {
+        let ports = &job.program.inputs[feed.sources.len()..];
+        let setting = |port: &crate::Port| {
+            let value = settings.iter().find(|it| it.0 == port.name).map_or(0.0, |it| it.1);
+            Dense { words: [W::encode(Scalar::of(port.ty, value))], width: 1 }
+        };
+        let settings: Vec<_> = ports.iter().map(setting).collect();
+        let named = ports.iter().zip(&settings).map(|(port, setting)| match port.shared {
+            true => (setting as &dyn Source<W>, true),
+            false => {
+                (sheets.iter().find_map(|it| it.source(&port.name)).expect("the solver's state is given") as _, false)
+            }
+        });
+        let feed = Feed::new(feed.sources.iter().copied().zip(feed.shared.iter().copied()).chain(named));
+
+        let (mut results, mut words) = (Sheet::zeros(job.outputs(), "value.", rows.len()), vec![0; rows.len()]);
+        let lacks = matches!(self.placement.backend, Backend::Gpu(_)) && !self.on_gpu(W::PRECISION);
+        let placement = if lacks { &mut Placement::cpu() } else { &mut self.placement };
+        let handed_over = job.run(placement, &feed, results.sink(), &mut words, &self.progress)?;
+        self.handed_over.extend(handed_over.into_iter().map(|at| rows[at]));
+        let faults: Vec<_> =
+            (0..rows.len()).map(|at| (at, Status::of_word(words[at]))).filter(|it| it.1.is_fault()).collect();
+        self.faults.extend(faults.iter().map(|&(at, _)| (rows[at], words[at])));
+        Ok((results, faults))
+    }
+
+    /// Runs rounds from `state` until each of `rows` has ended, and gives each one's last results. `budget` gives the
+    /// setting of that name, the iterations, for each round in turn.
+    pub fn rounds<W: Word>(
+        &mut self,
+        job: &Job,
+        problems: &impl Problems,
+        rows: &[usize],
+        mut state: Sheet<W>,
+        settings: &[(&str, f64)],
+        budget: impl Fn(u32) -> f64,
+    ) -> Result<Sheet<W>> {
+        let mut all = Sheet::default();
+        let mut running: Vec<usize> = (0..rows.len()).collect();
+        for round in 0.. {
+            let rows: Vec<usize> = running.iter().map(|&at| rows[at]).collect();
+            let settings = [settings, &[("budget", budget(round))]].concat();
+            let (mut results, faults) =
+                problems.feeding(&rows, |feed| self.once(job, &rows, feed, &[&state], &settings))?;
+            let statuses = results.column_mut("state.status");
+            faults.into_iter().for_each(|(at, fault)| statuses[at] = W::from_f64(f64::from(fault as u8)));
+            let going: Vec<usize> = (0..rows.len()).filter(|&at| statuses[at].into() == RUNNING).collect();
+            state = results.pick(&going, "state.", "state.");
+            if round == 0 {
+                all = results
+            } else {
+                all.put(&running, &results)
+            }
+            running = going.into_iter().map(|at| running[at]).collect();
+            if running.is_empty() {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    /// The results of the whole batch.
+    pub fn finish(
+        mut self,
+        kernel: &Kernel,
+        options: &Options,
+        arrays: Vec<(String, Array<'static>)>,
+        status: ndarray::ArrayD<Status>,
+    ) -> Results {
+        self.handed_over.sort_unstable();
+        self.handed_over.dedup();
+        // A fault in a search that was then done again is not the problem's.
+        self.faults.retain(|&(row, word)| status.as_slice().is_some_and(|all| all[row] == Status::of_word(word)));
+        self.faults.sort_unstable();
+        self.faults.dedup_by_key(|fault| fault.0);
+        let faults = fault_messages(&kernel.definition().text, options.max_steps, self.faults.into_iter());
+        self.placement.results(arrays, status, self.handed_over.len(), faults)
+    }
+}

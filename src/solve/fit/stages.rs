@@ -1,0 +1,189 @@
+//! The stages that a curve goes through: a search in `f32`, a check or a solve in `f64`, and for the few whose normal
+//! equations are too badly conditioned, a solve by rotations.
+
+use super::curves::Curves;
+use super::program::{Entry, Solver};
+use super::starts::Starts;
+use super::{Fit, Loss, long};
+use crate::ir::{Precision, Word};
+use crate::solve::driver::{Driver, status};
+use crate::solve::sheet::Sheet;
+use crate::{Kernel, Options, Result, Status};
+
+/// Default tolerances, in standard errors.
+const TOLERANCE_F32: f64 = 1e-3;
+const TOLERANCE_F64: f64 = 1e-6;
+/// A search in `f32` stands if a pass in `f64` finds it this close.
+const CERTIFIED: f64 = 2e-3;
+const SEARCH_ITERATIONS: f64 = 50.0;
+
+/// The operations that one GPU thread may run in a round, and the trips, which some drivers cap.
+const ROUND_OPERATIONS: f64 = 1e7;
+const ROUND_TRIPS: f64 = 5e4;
+
+pub struct Stages<'s> {
+    pub kernel: &'s Kernel,
+    pub fit: &'s Fit<'s>,
+    pub curves: &'s Curves<'s>,
+    pub options: &'s Options,
+    starts: Starts<'s>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Search,
+    /// From the result of a search, which most curves need only one pass to confirm.
+    Certify,
+    Solve,
+    Rotate,
+}
+
+/// The rows of a sheet, and the curves that they are, whose status passes a test.
+fn having<W: Word>(sheet: &Sheet<W>, rows: &[usize], test: impl Fn(usize, Status) -> bool) -> (Vec<usize>, Vec<usize>) {
+    let statuses = sheet.column("state.status");
+    (0..rows.len()).filter(|&at| test(at, status(statuses[at]))).map(|at| (at, rows[at])).unzip()
+}
+
+fn is_minimum(status: Status) -> bool {
+    matches!(status, Status::Converged | Status::Undetermined)
+}
+
+impl<'s> Stages<'s> {
+    pub fn new(kernel: &'s Kernel, fit: &'s Fit, curves: &'s Curves, options: &'s Options) -> Result<Self> {
+        Ok(Self { kernel, fit, curves, options, starts: Starts::new(kernel, fit, curves)? })
+    }
+
+    /// Fits curves of about the same length, and gives the members of each one's `Outcome`. `W` is `f32` only if that
+    /// precision was asked for.
+    pub fn solve<W: Word>(&self, driver: &mut Driver, rows: &[usize]) -> Result<Sheet<W>> {
+        let given = self.starts.read(rows, self.options)?;
+        let mut best = self.from::<W>(driver, rows, &given)?;
+        for restart in 0..self.fit.restarts {
+            let tried = self.from::<W>(driver, rows, &self.starts.around(&given, restart))?;
+            let costs = [&best, &tried].map(|sheet| sheet.column("cost"));
+            let (better, _) = having(&tried, rows, |at, new| {
+                let (old, before, after) =
+                    (status(best.column("state.status")[at]), costs[0][at].into(), costs[1][at].into());
+                // Costs this close are one minimum, of which the first is kept unless only the second is known to be one.
+                let margin = if is_minimum(new) && !is_minimum(old) { 1e-6 } else { -1e-6 };
+                after < before * (1.0 + margin) || (f64::is_nan(before) && f64::is_finite(after))
+            });
+            best.put(&better, &tried.pick(&better, "", ""));
+        }
+        Ok(best)
+    }
+
+    fn from<W: Word>(&self, driver: &mut Driver, rows: &[usize], starts: &[f64]) -> Result<Sheet<W>> {
+        let width = self.curves.design.unknowns.len();
+        let starts_at =
+            |picked: &[usize]| picked.iter().flat_map(|at| &starts[at * width..][..width]).copied().collect::<Vec<_>>();
+        match self.options.precision {
+            Some(Precision::F64) => self.in_f64(driver, Stage::Solve, rows, starts, &[]),
+            Some(Precision::F32) => {
+                let mut results = self.stage::<W>(driver, Stage::Solve, rows, starts, &[])?;
+                // Numbers whose squares f32 cannot hold are no reason to give up.
+                let (picked, rows) = having(&results, rows, |_, status| status == Status::NotFinite);
+                if !rows.is_empty() {
+                    results.put(&picked, &self.in_f64::<f64>(driver, Stage::Solve, &rows, &starts_at(&picked), &[])?);
+                }
+                Ok(results)
+            }
+            None => {
+                let found = self.stage::<f32>(driver, Stage::Search, rows, starts, &[])?;
+                let (mut starts, mut iterations) = (starts.to_vec(), vec![0.0; rows.len()]);
+                let (x, taken) = (found.column("state.x"), found.column("state.iterations"));
+                for at in having(&found, rows, |_, status| status == Status::Converged).0 {
+                    (at * width..(at + 1) * width).for_each(|element| starts[element] = x[element].into());
+                    iterations[at] = taken[at].into();
+                }
+                self.in_f64(driver, Stage::Certify, rows, &starts, &iterations)
+            }
+        }
+    }
+
+    /// `W` is `f64`.
+    fn in_f64<W: Word>(
+        &self,
+        driver: &mut Driver,
+        stage: Stage,
+        rows: &[usize],
+        starts: &[f64],
+        iterations: &[f64],
+    ) -> Result<Sheet<W>> {
+        let mut results = self.stage::<W>(driver, stage, rows, starts, iterations)?;
+        let fragile = results.column("fragile");
+        let doubtful =
+            |at: usize, status| (is_minimum(status) || status == Status::Stalled) && fragile[at].into() == 1.0;
+        let (picked, rows) = having(&results, rows, doubtful);
+        if !rows.is_empty() {
+            let reached = results.pick(&picked, "state.", "");
+            let [starts, iterations] =
+                ["x", "iterations"].map(|name| reached.column(name).iter().map(|&it| it.into()).collect::<Vec<f64>>());
+            results.put(&picked, &self.stage::<W>(driver, Stage::Rotate, &rows, &starts, &iterations)?);
+        }
+        Ok(results)
+    }
+
+    fn stage<W: Word>(
+        &self,
+        driver: &mut Driver,
+        stage: Stage,
+        rows: &[usize],
+        starts: &[f64],
+        iterations: &[f64],
+    ) -> Result<Sheet<W>> {
+        let (fit, curves) = (self.fit, self.curves);
+        let solver = Solver::of(self.kernel, &curves.design, &self.options.clone().precision(W::PRECISION))?;
+        let points = rows.iter().map(|&curve| curves.points(curve).len()).max().unwrap_or(0);
+        let entry = match stage {
+            Stage::Rotate => Entry::Rotated,
+            _ if points > long::LEAST_POINTS => Entry::BeginLong,
+            _ => Entry::Fit,
+        };
+        let job = solver.job(entry)?;
+
+        let mut state =
+            Sheet::<W>::zeros(job.program.inputs.iter().filter(|it| it.name.starts_with("state.")), "", rows.len());
+        for (name, values) in [("state.x", starts), ("state.iterations", iterations)] {
+            state.column_mut(name).iter_mut().zip(values).for_each(|(word, &value)| *word = W::from_f64(value));
+        }
+        state
+            .column_mut("state.near")
+            .iter_mut()
+            .zip(iterations)
+            .for_each(|(near, &taken)| *near = W::from_f64(taken.min(1.0)));
+
+        let most = f64::from(fit.max_iterations.min(1 << 24));
+        let tolerance = match (stage, W::PRECISION) {
+            (Stage::Search, _) => fit.tolerance.map_or(TOLERANCE_F32, |it| it.max(1e-4)),
+            (_, Precision::F32) => fit.tolerance.unwrap_or(TOLERANCE_F32),
+            (_, Precision::F64) => fit.tolerance.unwrap_or(TOLERANCE_F64),
+        };
+        let settings = [
+            ("max_iterations", if stage == Stage::Search { most.min(SEARCH_ITERATIONS) } else { most }),
+            ("tolerance", tolerance),
+            ("start_tolerance", if stage == Stage::Certify { fit.tolerance.unwrap_or(CERTIFIED) } else { 0.0 }),
+            ("searching", (stage == Stage::Search).into()),
+            ("absolute_sigma", fit.absolute_sigma.into()),
+            ("loss_scale", if let Loss::Huber(scale) | Loss::Cauchy(scale) = fit.loss { scale } else { 1.0 }),
+        ];
+        if matches!(entry, Entry::BeginLong) {
+            return long::solve(driver, &solver, curves, rows, state, &settings);
+        }
+
+        // A job's count of operations guesses 256 points and 16 passes.
+        let count = curves.design.unknowns.len() as f64;
+        let trips = (points as f64 + 4.0 * count + 20.0) * if count > 12.0 { count * count } else { 1.0 };
+        let pass = job.operations / 16.0 * (points as f64 / 256.0).max(0.1);
+        let longest = if driver.on_gpu(W::PRECISION) {
+            (ROUND_OPERATIONS / pass).min(ROUND_TRIPS / trips).max(1.0)
+        } else {
+            256.0
+        };
+        let budget = |round: u32| match (stage, round) {
+            (Stage::Certify, 0) => 0.0,
+            _ => (8.0 * 2_f64.powi(round.min(10) as i32)).min(longest),
+        };
+        driver.rounds(job, curves, rows, state, &settings, budget)
+    }
+}

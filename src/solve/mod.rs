@@ -1,0 +1,13 @@
+//! Solvers: WGSL from `shaders/solve`, linked to a kernel in the IR and driven in rounds.
+//!
+//! A whole optimization runs in one thread or lane. After a round of iterations the unfinished problems are packed
+//! together, so a slow one does not hold up a batch and no dispatch runs long.
+
+mod driver;
+mod fit;
+mod link;
+mod sheet;
+mod unknowns;
+
+pub use fit::{Fit, Loss};
+pub use unknowns::{Parameter, Start};

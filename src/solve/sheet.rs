@@ -1,0 +1,72 @@
+//! Rows of named numbers: the state and results of a set of problems.
+
+use crate::ir::{Port, Sink, Word};
+use crate::kernel::rows::Dense;
+
+/// A row-major column of words for each name, all with the same number of rows.
+#[derive(Clone, Default)]
+pub struct Sheet<W> {
+    columns: Vec<(String, Dense<Vec<W>>)>,
+}
+
+impl<W: Word> Sheet<W> {
+    /// Zeros, for the ports whose names start with `prefix`. The columns are named by the rest.
+    pub fn zeros<'p>(ports: impl IntoIterator<Item = &'p Port>, prefix: &str, rows: usize) -> Self {
+        let column = |port: &Port| {
+            let (name, width) = (port.name.strip_prefix(prefix)?, port.width());
+            Some((name.to_string(), Dense { words: vec![W::default(); rows * width], width }))
+        };
+        Self { columns: ports.into_iter().filter_map(column).collect() }
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Dense<Vec<W>>> {
+        self.columns.iter().find(|it| it.0 == name).map(|it| &it.1)
+    }
+
+    pub fn column(&self, name: &str) -> &[W] {
+        &self.source(name).unwrap_or_else(|| panic!("the solver has no `{name}`")).words
+    }
+
+    pub fn column_mut(&mut self, name: &str) -> &mut [W] {
+        &mut self
+            .columns
+            .iter_mut()
+            .find(|it| it.0 == name)
+            .unwrap_or_else(|| panic!("the solver has no `{name}`"))
+            .1
+            .words
+    }
+
+    pub fn sink(&mut self) -> Sink<'_, W> {
+        Sink::Rows(self.columns.iter_mut().map(|it| &mut it.1.words[..]).collect())
+    }
+
+    /// Each column's name, width and words.
+    pub fn columns_mut(&mut self) -> impl Iterator<Item = (&str, usize, &mut [W])> {
+        self.columns.iter_mut().map(|(name, rows)| (&name[..], rows.width, &mut rows.words[..]))
+    }
+
+    /// Some rows of the columns whose names start with `old`, which becomes `new`.
+    pub fn pick(&self, rows: &[usize], old: &str, new: &str) -> Self {
+        let column = |(name, Dense { words, width }): &(String, Dense<Vec<W>>)| {
+            let name = format!("{new}{}", name.strip_prefix(old)?);
+            let mut picked = Vec::with_capacity(rows.len() * width);
+            rows.iter().for_each(|row| picked.extend_from_slice(&words[row * width..][..*width]));
+            Some((name, Dense { words: picked, width: *width }))
+        };
+        Self { columns: self.columns.iter().filter_map(column).collect() }
+    }
+
+    /// Overwrites `rows` with the rows of `from` in turn, in the columns that both have.
+    pub fn put<V: Word>(&mut self, rows: &[usize], from: &Sheet<V>) {
+        for (name, width, words) in self.columns_mut() {
+            let Some(from) = from.source(name) else { continue };
+            for (row, new) in rows.iter().zip(from.words.chunks(width)) {
+                words[row * width..][..width]
+                    .iter_mut()
+                    .zip(new)
+                    .for_each(|(old, &new)| *old = W::from_f64(new.into()));
+            }
+        }
+    }
+}
