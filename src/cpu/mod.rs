@@ -3,6 +3,7 @@
 //! There are two interpreters. [`mod@reference`] is plain enough to audit, and everything else is checked against it.
 //! [`Lanes`] is the fast one.
 
+mod crew;
 mod lanes;
 pub mod reference;
 mod rows;

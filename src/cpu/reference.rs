@@ -29,7 +29,7 @@ pub fn run<W: Word>(program: &Program, batch: Batch<W>) -> Result<(), Cancelled>
     };
     let shared: Vec<_> = ports().map(|(port, &source)| port.shared.then(|| read(source, 0, port.ty))).collect();
     let threads = rayon::current_num_threads();
-    let share = Share { threads, piece: (batch.status.len() / (8 * threads)).clamp(1, 64) };
+    let share = Share { threads, piece: 1, longest: 64 };
     rows::deal(&program.outputs, batch, share, || {
         |mut rows: Rows<W>| {
             while let Some(row) = rows.take(1, &program.outputs) {

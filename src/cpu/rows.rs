@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
+use super::crew;
 use crate::ir::{Batch, Cancelled, Port, Progress, SUM_GROUP, Sink, Ty, Word};
 
 /// Consecutive evaluations, and where their results go.
@@ -35,8 +36,10 @@ impl<'a, W> Rows<'a, W> {
 pub struct Share {
     /// The most threads that work on it, the caller's included.
     pub threads: usize,
-    /// The rows that a thread takes at a time.
+    /// A thread takes a multiple of this many rows at a time.
     pub piece: usize,
+    /// The most that it takes, which is such a multiple.
+    pub longest: usize,
 }
 
 /// Runs a batch. Each thread makes one `worker`, and gives it pieces until none is left.
@@ -54,8 +57,8 @@ pub fn deal<W: Word, Worker: FnMut(Rows<W>) -> Result<(), Cancelled>>(
     }
 }
 
-/// Threads pull pieces from one queue, which balances rows of unequal cost. The caller works too, so that a job of one
-/// piece wakes nobody and a short one does not wait for a thread to start.
+/// Threads pull pieces from one queue, which balances rows of unequal cost. Pieces start long, which keeps threads off
+/// each other's pages, and grow shorter, so that all end together.
 fn spread<W: Word, Worker: FnMut(Rows<W>) -> Result<(), Cancelled>>(
     ports: &[Port],
     rows: Rows<W>,
@@ -65,8 +68,12 @@ fn spread<W: Word, Worker: FnMut(Rows<W>) -> Result<(), Cancelled>>(
 ) -> Result<(), Cancelled> {
     let threads = share.threads.min(rows.range.len().div_ceil(share.piece));
     let queue = Mutex::new(rows);
-    let next = || queue.lock().expect("taking rows does not panic").take(share.piece, ports);
-    let work = || {
+    let next = || {
+        let mut left = queue.lock().expect("taking rows does not panic");
+        let part = (left.range.len() / (3 * threads).max(1)).next_multiple_of(share.piece);
+        left.take(part.clamp(share.piece, share.longest), ports)
+    };
+    crew::together(threads.saturating_sub(1), &|| {
         let mut made = None;
         while let (Ok(()), Some(piece)) = (progress.check(), next()) {
             let count = piece.range.len();
@@ -74,15 +81,7 @@ fn spread<W: Word, Worker: FnMut(Rows<W>) -> Result<(), Cancelled>>(
                 progress.advance(count);
             }
         }
-    };
-    if threads <= 1 {
-        work();
-    } else {
-        rayon::in_place_scope(|scope| {
-            (1..threads).for_each(|_| scope.spawn(|_| work()));
-            work();
-        });
-    }
+    });
     progress.check()
 }
 

@@ -10,6 +10,7 @@ mod embed;
 mod emit;
 pub(crate) mod error;
 pub(crate) mod job;
+pub(crate) mod memory;
 mod options;
 pub(crate) mod placement;
 mod pullback;

@@ -7,6 +7,7 @@ use ndarray::ArrayD;
 use super::bind::{Bound, Inputs};
 use super::error::{Error, Result, Text};
 use super::job::Job;
+pub use super::memory::zeros;
 use super::options::{Of, Options};
 use super::placement::{Placement, Work};
 use super::results::{Results, Status};
@@ -14,13 +15,6 @@ use super::{Compiled, Kernel};
 use crate::ir::{Precision, Sink, Span, Word};
 use crate::opt::Code;
 use crate::{Array, Element};
-
-/// Zeroed memory for `rows` of `width`, or an error if there is not that much.
-pub fn zeros<T: bytemuck::Zeroable>(rows: usize, width: usize) -> Result<Vec<T>> {
-    let memory = rows.checked_mul(width).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
-    memory
-        .ok_or_else(|| Error::Input(format!("there is no memory for {rows} rows of {width} results; split the batch")))
-}
 
 /// Row-major items as an array.
 pub fn shaped<T>(shape: &[&[usize]], items: Vec<T>) -> ArrayD<T> {

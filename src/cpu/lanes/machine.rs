@@ -3,7 +3,7 @@
 //! It calls nothing, so the accumulator stays in SIMD registers from one instruction to the next.
 
 use super::code::{Code, Instruction, form};
-use super::transpose::{self, Layout};
+use super::transpose::{self, Layout, Transposer};
 use super::vector::{Derived, Portable, Slot, Vector};
 use crate::ir::Precision;
 
@@ -17,27 +17,32 @@ const TRIPS_PER_PAUSE: u32 = 1024;
 #[derive(Clone, Copy)]
 pub struct Engine {
     pub lanes: usize,
+    /// Roughly the time of an instruction, where that of a single lane is 1.
+    pub time: f64,
     /// [`execute`], with its contract.
     pub execute: unsafe fn(&Frame, usize) -> Exit,
-    transpose: unsafe fn(&[u8], &mut [u8], Layout),
+    transpose: Transposer,
 }
 
 impl Engine {
     /// The processor must have any features that the two functions need.
     pub(super) fn new<V: Vector, const N: usize>(
         execute: unsafe fn(&Frame, usize) -> Exit,
-        transpose: unsafe fn(&[u8], &mut [u8], Layout),
+        transpose: Transposer,
     ) -> Self {
-        Self { lanes: N * size_of::<V>() / size_of::<V::Word>(), execute, transpose }
+        let (lanes, time) = (N * size_of::<V>() / size_of::<V::Word>(), 1.0 + (N - 1) as f64 / 7.0);
+        Self { lanes, time, execute, transpose }
     }
 
     /// The best engines for this processor, widest first. The last has one lane.
-    pub fn best(precision: Precision) -> [Self; 3] {
+    pub fn best(precision: Precision) -> Vec<Self> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(engines) = super::avx2::engines(precision) {
+        if let engines = super::x86::engines(precision)
+            && !engines.is_empty()
+        {
             return engines;
         }
-        Self::portable(precision)
+        Self::portable(precision).into()
     }
 
     pub fn portable(precision: Precision) -> [Self; 3] {

@@ -28,11 +28,9 @@
 //! | `compile`, `regions`, `choose` | program to `listing`: order, masks and the choice of `code` |
 //! | `allocate` | listing to executable: liveness, coalescing and registers |
 //! | `worker`, `transpose` | one thread's memory, its blocks' ports, and rare instructions |
-//! | `machine`, `vector`, `avx2` | the inner loop and its primitives |
+//! | `machine`, `vector`, `x86` | the inner loop and its primitives |
 
 mod allocate;
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 mod choose;
 mod code;
 mod compile;
@@ -45,6 +43,8 @@ mod tests;
 mod transpose;
 mod vector;
 mod worker;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use std::borrow::Cow;
 
@@ -60,6 +60,8 @@ use crate::ir::{Batch, Cancelled, Port, Precision, Program, Source, Ty, Word};
 const MEMORY: usize = 128 << 20;
 /// The instructions that pay for waking a thread: some tens of microseconds.
 const WORTH_A_THREAD: f64 = 20_000.0;
+/// The instructions in the shortest piece, for taking it to cost nothing, and in the longest, for progress to show.
+const PIECES: (f64, f64) = (4e3, 4e6);
 
 /// An executable program, compiled for the lane interpreter.
 #[derive(Debug)]
@@ -90,25 +92,23 @@ impl Lanes {
         let open_rows: usize = open().filter(|(port, _)| !port.shared).map(|(_, source)| source.width()).sum();
         let lane_bytes = (self.executable.rows as usize + open_rows) * size_of::<W>();
 
-        let deserved = (cost * count.div_ceil(engines[1].lanes) as f64 / WORTH_A_THREAD) as usize;
+        let time_on = |engine: &Engine, rows: usize| rows.div_ceil(engine.lanes) as f64 * engine.time * cost;
+        let quickest = |engines: &[Engine], rows: usize| {
+            let times = engines.iter().map(|engine| time_on(engine, rows)).enumerate().rev();
+            times.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is an engine of one lane")
+        };
+        let deserved = (quickest(&engines, count).1 / WORTH_A_THREAD) as usize;
         let threads = match deserved.min(count).min(MEMORY / lane_bytes) {
             0 | 1 => 1,
             threads => threads.min(rayon::current_num_threads()),
         };
-        // An instruction of the wide engine takes about as long as two of the others.
-        let first = match count.div_ceil(threads) {
-            1 => 2,
-            each if each <= 2 * engines[1].lanes => 1,
-            _ => 0,
-        };
         let fits = |engine: &Engine| engine.lanes == 1 || engine.lanes * lane_bytes <= MEMORY / threads;
-        let engines = &engines[first.max(engines.partition_point(|engine| !fits(engine)))..];
+        let engines = &engines[engines.partition_point(|engine| !fits(engine))..];
+        let engines = &engines[quickest(engines, count.div_ceil(threads)).0..];
 
-        // Pieces are small enough for the threads to end together, and large enough for taking them to cost nothing.
-        let (lanes, blocks) = (engines[0].lanes, count.div_ceil(engines[0].lanes));
-        let threads = threads.min((cost * blocks as f64 / WORTH_A_THREAD) as usize).max(1);
-        let piece = lanes * ((WORTH_A_THREAD / cost) as usize).min(blocks / (4 * threads)).max(1);
-        self.run_on(engines, Share { threads, piece }, MEMORY / threads, batch)
+        let rows_in = |time: f64| engines[0].lanes * ((time / time_on(&engines[0], 1)) as usize).max(1);
+        let share = Share { threads, piece: rows_in(PIECES.0), longest: rows_in(PIECES.1) };
+        self.run_on(engines, share, MEMORY / threads, batch)
     }
 
     fn run_on<W: Word>(

@@ -11,6 +11,9 @@ pub struct Layout {
     pub to_stride: usize,
 }
 
+/// Transposes the words in some bytes into others. The processor must have any features that it needs.
+pub type Transposer = unsafe fn(&[u8], &mut [u8], Layout);
+
 /// A square part of a matrix, and where it goes.
 pub struct Tile<W> {
     from: *const W,
@@ -65,9 +68,18 @@ pub fn portable<W: Word>(from: &[u8], to: &mut [u8], layout: Layout) {
 #[inline(always)]
 fn thin<W: Word>(from: &[W], to: &mut [W], layout: Layout) {
     let Layout { rows, columns, from_stride, to_stride } = layout;
-    if (columns == 1 && from_stride == 1) || (rows == 1 && to_stride == 1) {
-        to[..rows * columns].copy_from_slice(&from[..rows * columns]);
-    } else if rows < columns {
+    macro_rules! of_widths {
+        ($($width:literal)*) => {
+            match ((columns, from_stride), (rows, to_stride)) {
+                ((1, 1), _) | (_, (1, 1)) => return to[..rows * columns].copy_from_slice(&from[..rows * columns]),
+                $((($width, $width), _) if rows >= columns => return unzip::<W, $width>(from, to, layout),
+                (_, ($width, $width)) if columns >= rows => return zip::<W, $width>(from, to, layout),)*
+                _ => {}
+            }
+        };
+    }
+    of_widths!(2 3 4 5 6 7);
+    if rows < columns {
         for row in 0..rows {
             let from = &from[row * from_stride..][..columns];
             from.iter().enumerate().for_each(|(column, &word)| to[column * to_stride + row] = word);
@@ -76,6 +88,32 @@ fn thin<W: Word>(from: &[W], to: &mut [W], layout: Layout) {
         for column in 0..columns {
             let to = &mut to[column * to_stride..][..rows];
             to.iter_mut().enumerate().for_each(|(row, word)| *word = from[row * from_stride + column]);
+        }
+    }
+}
+
+/// From packed rows of a constant width, which lets the compiler use shuffles.
+#[inline(always)]
+fn unzip<W: Word, const WIDTH: usize>(from: &[W], to: &mut [W], layout: Layout) {
+    let rows = &from.as_chunks::<WIDTH>().0[..layout.rows];
+    assert!((WIDTH - 1) * layout.to_stride + rows.len() <= to.len());
+    for (at, row) in rows.iter().enumerate() {
+        for (column, &word) in row.iter().enumerate() {
+            // SAFETY: the last of these indices was checked.
+            unsafe { *to.get_unchecked_mut(column * layout.to_stride + at) = word };
+        }
+    }
+}
+
+/// To packed rows of a constant width.
+#[inline(always)]
+fn zip<W: Word, const WIDTH: usize>(from: &[W], to: &mut [W], layout: Layout) {
+    let rows = &mut to.as_chunks_mut::<WIDTH>().0[..layout.columns];
+    assert!((WIDTH - 1) * layout.from_stride + rows.len() <= from.len());
+    for (at, row) in rows.iter_mut().enumerate() {
+        for (column, word) in row.iter_mut().enumerate() {
+            // SAFETY: the last of these indices was checked.
+            *word = unsafe { *from.get_unchecked(column * layout.from_stride + at) };
         }
     }
 }

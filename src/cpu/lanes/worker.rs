@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::code::{ABSENT, Code, Executable, Home, Instruction, Preset};
 use super::machine::{Engine, Exit, Extent, Frame};
 use super::transpose::Layout;
@@ -105,11 +107,18 @@ impl<'a, W: Word> Worker<'a, W> {
     }
 
     pub fn run(&mut self, mut rows: Rows<W>) -> Result<(), Cancelled> {
-        while !rows.range.is_empty() {
-            let Range { start, end } = rows.range;
-            self.read(start..end.min(start + self.lanes()));
-            match self.execute(self.job.executable.entry) {
-                Ok(()) => self.write(rows.take(self.lanes(), self.job.outputs).expect("rows are left")),
+        let (job, whole) = (self.job, rows.range.clone());
+        let lend = |input: &(Port, usize, usize)| job.sources[input.1].borrow(whole.clone());
+        let lent: SmallVec<[_; 8]> = job.executable.inputs.iter().map(lend).collect();
+        let mut done = 0;
+        while done < whole.len() {
+            let block = done..whole.len().min(done + self.lanes());
+            self.read(&lent, whole.start, block.clone());
+            match self.execute(job.executable.entry) {
+                Ok(()) => {
+                    done = block.end;
+                    self.write(&mut rows, block);
+                }
                 Err(Halt::OverBudget) => self.engines = &self.engines[1..],
                 Err(Halt::Cancelled) => return Err(Cancelled),
             }
@@ -138,10 +147,11 @@ impl<'a, W: Word> Worker<'a, W> {
         Ok(())
     }
 
-    /// Reads a block's inputs. Spare lanes repeat the last row, so they take no branch and no trip of their own.
-    fn read(&mut self, range: Range<usize>) {
-        let (engine, rows) = (self.engines[0], range.len());
-        for (port, position, array) in &self.job.executable.inputs {
+    /// Reads the inputs of a block, whose rows count from `first`, where those that are `lent` start. Spare lanes repeat
+    /// the last row, so they take no branch and no trip of their own.
+    fn read(&mut self, lent: &[Option<&[W]>], first: usize, block: Range<usize>) {
+        let (engine, rows, range) = (self.engines[0], block.len(), first + block.start..first + block.end);
+        for ((port, position, array), lent) in self.job.executable.inputs.iter().zip(lent) {
             let source = self.job.sources[*position];
             let width = source.width();
             let slots: &mut [W] = bytemuck::cast_slice_mut(&mut self.memory);
@@ -149,7 +159,8 @@ impl<'a, W: Word> Worker<'a, W> {
             if engine.lanes == 1 {
                 source.fill(range.clone(), slots);
             } else {
-                let words = source.borrow(range.clone()).unwrap_or_else(|| {
+                let lent = lent.map(|words| &words[block.start * width..]);
+                let words = lent.or_else(|| source.borrow(range.clone())).unwrap_or_else(|| {
                     self.staged.resize(self.staged.len().max(rows * width), W::default());
                     source.fill(range.clone(), &mut self.staged[..rows * width]);
                     &self.staged
@@ -170,10 +181,11 @@ impl<'a, W: Word> Worker<'a, W> {
         }
     }
 
-    fn write(&mut self, rows: Rows<W>) {
-        let (job, engine, count) = (self.job, self.engines[0], rows.range.len());
-        for ((port, &array), words) in job.outputs.iter().zip(&job.executable.outputs).zip(rows.outputs) {
+    fn write(&mut self, rows: &mut Rows<W>, block: Range<usize>) {
+        let (job, engine, count) = (self.job, self.engines[0], block.len());
+        for ((port, &array), words) in job.outputs.iter().zip(&job.executable.outputs).zip(&mut rows.outputs) {
             let (start, width) = (self.extents[array].start, port.width());
+            let words = &mut words[block.start * width..block.end * width];
             let layout = Layout { rows: width, columns: count, from_stride: engine.lanes, to_stride: width };
             engine.transpose(&self.slots()[start * engine.lanes..], words, layout);
             if port.ty != Ty::Float {
@@ -181,7 +193,7 @@ impl<'a, W: Word> Worker<'a, W> {
             }
         }
         let slots = &self.slots()[job.executable.status as usize * engine.lanes..];
-        rows.status.iter_mut().zip(slots).for_each(|(status, slot)| *status = slot.uint());
+        rows.status[block].iter_mut().zip(slots).for_each(|(status, slot)| *status = slot.uint());
     }
 
     /// Runs from an instruction to the next [`Code::Stop`].

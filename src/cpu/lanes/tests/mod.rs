@@ -65,7 +65,7 @@ fn everywhere<W: Word>(program: &Program, inputs: &[Table<W>], count: usize) -> 
     let lanes = Lanes::new(program);
     let engines = Engine::best(W::PRECISION).into_iter().chain(Engine::portable(W::PRECISION));
     let on = |engine: Engine| {
-        let share = Share { threads: 1, piece: 2 * engine.lanes };
+        let share = Share { threads: 1, piece: engine.lanes, longest: 2 * engine.lanes };
         results(program, inputs, count, |batch| lanes.run_on(&[engine], share, MEMORY, batch))
     };
     let all = engines.map(on).chain([results(program, inputs, count, |batch| lanes.run(batch))]).collect();
@@ -127,12 +127,14 @@ fn check_operation<W: Word>(op: Op, types: &[Ty], shared: usize) {
         let (expected, found) = (expected[at], all.iter().map(|results| results[at]).collect::<Vec<_>>());
         let is_close =
             |x: Scalar| x == expected || approx::relative_eq!(x.to_f64(), expected.to_f64(), max_relative = 2e-7);
+        let are_alike = |found: &[Scalar]| found.iter().all(|&it| it == found[0] && is_close(it));
+        let (own, portable) = found.split_at(Engine::best(W::PRECISION).len());
         let is_right = match op {
-            // The first three engines are this processor's, and the next three may round an FMA twice.
-            Op::Fma => found[..6].chunks(3).all(|found| found == [found[0]; 3] && is_close(found[0])),
+            // The portable engines may round an FMA twice.
+            Op::Fma => [own, &portable[..3]].into_iter().all(are_alike),
             // The reference rounds only once, and may give either of two zeros.
-            Op::Min | Op::Max | Op::InverseSqrt => found == [found[0]; 7] && is_close(found[0]),
-            _ => found == [expected; 7],
+            Op::Min | Op::Max | Op::InverseSqrt => are_alike(&found),
+            _ => found.iter().all(|&it| it == expected),
         };
         assert!(is_right, "{op:?} of {row:?}, sharing {shared:b}, is {expected}, not {found:?}");
     }
@@ -211,7 +213,7 @@ fn a_block_that_outgrows_its_memory_starts_again_narrower() {
     let program = tape_program();
     let lens = [Table::<f32>::new(1, (0..300).map(|row| Scalar::U32(row * row / 20)))];
     let (lanes, engines, share) =
-        (Lanes::new(&program), Engine::best(Precision::F32), Share { threads: 2, piece: 128 });
+        (Lanes::new(&program), Engine::best(Precision::F32), Share { threads: 2, piece: 128, longest: 128 });
     let found = results(&program, &lens, 300, |batch| lanes.run_on(&engines, share, 50_000, batch));
     assert_eq!(found, results(&program, &lens, 300, |batch| reference::run(&program, batch)));
 }
@@ -232,11 +234,11 @@ fn sums_skip_failed_rows_and_add_by_groups() {
         let groups = numbers.chunks(SUM_GROUP).map(|group| group.iter().filter(|&&x| x >= -0.5).sum::<f64>());
         let expected = groups.fold(1.0, |total, group| total + group);
         let (tables, progress) = ([Table::<f64>::floats(1, numbers)], Progress::default());
-        for (engine, threads) in Engine::best(Precision::F64).into_iter().zip([2, 1, 2]) {
+        for (engine, threads) in Engine::best(Precision::F64).into_iter().zip([2, 1].into_iter().cycle()) {
             let (mut totals, status) = (vec![1.0; width], &mut vec![0; count as usize]);
             let batch =
                 Batch { inputs: &sources(&tables), outputs: Sink::Sum(vec![&mut totals]), status, progress: &progress };
-            lanes.run_on(&[engine], Share { threads, piece: engine.lanes }, MEMORY, batch).unwrap();
+            lanes.run_on(&[engine], Share { threads, piece: engine.lanes, longest: 256 }, MEMORY, batch).unwrap();
             assert_eq!(totals, vec![expected; width]);
         }
     }

@@ -1,23 +1,19 @@
 //! The primitives in AVX2 with FMA.
-//!
-//! # Safety
-//!
-//! The vector types are private, and are used only by the engines that [`engines`] gives once it has found those
-//! features. That is what each `unsafe` block around an intrinsic relies on.
 
 use std::arch::x86_64::*;
 
-use super::machine::{self, Engine, Exit, Frame};
-use super::transpose::{self, Layout};
-use super::vector::Vector;
+use super::super::machine::{self, Engine, Exit, Frame};
+use super::super::transpose::{self, Layout, Transposer};
+use super::super::vector::Vector;
+use super::{NEAREST, TOWARD_ZERO, WIDEN, cast};
 use crate::ir::Precision;
 
-/// The engines, widest first, if this processor can run them.
-pub fn engines(precision: Precision) -> Option<[Engine; 3]> {
-    (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then(|| match precision {
+/// The processor must have AVX2 and FMA.
+pub fn engines(precision: Precision) -> [Engine; 3] {
+    match precision {
         Precision::F32 => [engine::<Singles, { machine::WIDE }>(), engine::<Singles, 1>(), engine::<f32, 1>()],
         Precision::F64 => [engine::<Doubles, { machine::WIDE }>(), engine::<Doubles, 1>(), engine::<f64, 1>()],
-    })
+    }
 }
 
 fn engine<V: Vector, const N: usize>() -> Engine {
@@ -26,8 +22,11 @@ fn engine<V: Vector, const N: usize>() -> Engine {
         // SAFETY: the caller keeps the same contract.
         unsafe { machine::execute::<V, N, true>(frame, from) }
     }
-    let transpose = if size_of::<V::Word>() == 4 { transpose_singles } else { transpose_doubles };
-    Engine::new::<V, N>(execute::<V, N>, transpose)
+    Engine::new::<V, N>(execute::<V, N>, transposer::<V::Word>())
+}
+
+pub fn transposer<W>() -> Transposer {
+    if size_of::<W>() == 4 { transpose_singles } else { transpose_doubles }
 }
 
 #[derive(Clone, Copy)]
@@ -37,24 +36,6 @@ struct Singles(__m256);
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Doubles(__m256d);
-
-/// The same 32 bytes as another vector type.
-#[inline(always)]
-fn cast<A: bytemuck::Pod, B: bytemuck::Pod>(vector: A) -> B {
-    bytemuck::cast(vector)
-}
-
-/// Defines primitives by intrinsics, whatever vector types those take and give.
-macro_rules! intrinsics {
-    ($($name:ident($($arg:ident),*) = $body:expr;)*) => {$(
-        #[inline(always)]
-        fn $name($($arg: Self),*) -> Self {
-            $(let $arg = cast($arg.0);)*
-            // SAFETY: see the module's note.
-            Self(cast(unsafe { $body }))
-        }
-    )*};
-}
 
 /// Integers take the low half of a 64-bit lane, so 32-bit instructions serve both widths.
 macro_rules! either_width {
@@ -77,23 +58,18 @@ macro_rules! either_width {
 
         #[inline(always)]
         fn any(mask: Self) -> bool {
-            // SAFETY: see the module's note.
+            // SAFETY: see the note of `x86`.
             unsafe { _mm256_movemask_ps(cast(mask.0)) != 0 }
         }
     };
 }
-
-const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
-const TOWARD_ZERO: i32 = _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC;
-/// The shuffle that copies the low half of each 64-bit lane over its high half.
-const WIDEN: i32 = 0b10_10_00_00;
 
 impl Vector for Singles {
     type Word = f32;
 
     #[inline(always)]
     fn splat(word: f32) -> Self {
-        // SAFETY: see the module's note.
+        // SAFETY: see the note of `x86`.
         Self(unsafe { _mm256_set1_ps(word) })
     }
 
@@ -133,7 +109,7 @@ impl Vector for Doubles {
 
     #[inline(always)]
     fn splat(word: f64) -> Self {
-        // SAFETY: see the module's note.
+        // SAFETY: see the note of `x86`.
         Self(unsafe { _mm256_set1_pd(word) })
     }
 
