@@ -15,6 +15,9 @@ pub struct Report {
     pub f64: bool,
 }
 
+/// With more for each workgroup, a core with 100 KiB would run too few threads to keep its memory busy.
+const TILE_BYTES: usize = 24 << 10;
+
 const UNSOUND: u32 = 1;
 const LOOSE_MIN_MAX: u32 = 2;
 /// More trips than lavapipe 22 allows.
@@ -24,7 +27,9 @@ pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     let pipeline = Pipeline::new(gpu, &program())?;
     let status_after = |trips: f32| evaluate(&pipeline, Row([0.0, 0.0, 1.0, 1.0, trips]), &mut [0.0]);
     let (short, long) = (status_after(0.0)?, status_after(LONG)?);
-    let quirks = Quirks { loose_min_max: short & LOOSE_MIN_MAX != 0, cuts_loops: long == UNFINISHED };
+    let workgroup_bytes = gpu.device.limits().max_compute_workgroup_storage_size as usize;
+    let tile_bytes = if gpu.info().software { 0 } else { workgroup_bytes.min(TILE_BYTES) };
+    let quirks = Quirks { loose_min_max: short & LOOSE_MIN_MAX != 0, cuts_loops: long == UNFINISHED, tile_bytes };
     // Software drivers use the CPU's own arithmetic.
     let f64 = gpu.info().f64 && (gpu.info().software || has_true_f64(gpu).unwrap_or(false));
     Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks, f64 })

@@ -104,7 +104,11 @@ impl Shader {
             layout: Some(&pipeline_layout),
             module: &module,
             entry_point,
-            compilation_options: Default::default(),
+            // A tile is written before it is read.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
             cache: None,
         });
         Self { pipeline, layout, bindings, tables, scratch, grows, has_loops, precision }

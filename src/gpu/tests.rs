@@ -461,6 +461,32 @@ fn a_dispatch_that_ends_early_is_noticed() {
     });
 }
 
+/// Two ports of an even width and two of an odd one, so that tiles with and without padding are filled and emptied.
+#[test]
+fn rows_pass_through_tiles_on_hardware() {
+    fn check<W: Word>(rows: usize) {
+        const WIDTHS: [usize; 2] = [6, 3];
+        let mut b = Builder::new(W::PRECISION);
+        for width in WIDTHS {
+            let port = Port::new("x", Ty::Float, &[width]);
+            let (input, output) = (b.input(port.clone()), b.output(port));
+            for at in 0..width {
+                let item = b.load_at(input, at);
+                b.store_at(output, width - 1 - at, item);
+            }
+        }
+        let inputs = WIDTHS.map(|width| Rows(width, (0..rows * width).map(|at| W::from_f64(at as f64)).collect()));
+        let reversed = |it: &Rows<W>| it.1.chunks(it.0).flat_map(|row| row.iter().rev()).copied().collect::<Vec<_>>();
+        let expected = (inputs.iter().map(reversed).collect(), vec![0; rows]);
+        assert_eq!(run(&compile(&done(b)), &inputs, rows), expected);
+    }
+    fault::with(Fault::Watchdog, 0, || {
+        assert!(gpu().quirks.tile_bytes > 0);
+        [1, 64, 1000].into_iter().for_each(check::<f32>);
+        gpu().info().f64.then(|| check::<f64>(65));
+    });
+}
+
 #[test]
 fn adapters_are_chosen_by_name() {
     let name = adapters().remove(0).name;

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::body::{self, Frame, Home, Path};
 use super::code::{Code, Expr};
 use super::locals::{Budget, Locals};
+use super::tile::Tile;
 use crate::gpu::legalize::{Quirks, legalize};
 use crate::ir::*;
 
@@ -80,7 +81,8 @@ pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     let (row, thread) = (code.argument("row", uint, None), code.argument("thread", uint, None));
     let (tables, table_offsets) = tables(program, form);
     let (bindings, params) = Default::default();
-    let mut frame = Buffers { program, form, tables, table_offsets, bindings, params, row, thread };
+    let tiles = Tile::plan(program, quirks.tile_bytes);
+    let mut frame = Buffers { program, form, tiles, tables, table_offsets, bindings, params, row, thread };
     let status = body::build(&mut code, &mut frame, program, &locals, &[row]);
     let evaluate = code.give(status, uint);
 
@@ -128,6 +130,7 @@ enum Param {
 struct Buffers<'a> {
     program: &'a Program,
     form: Form,
+    tiles: Vec<Tile>,
     tables: Vec<Scalar>,
     table_offsets: FxHashMap<Array, u32>,
     bindings: Vec<(u32, Binding)>,
@@ -142,11 +145,12 @@ impl Buffers<'_> {
         let ty = code.ty(naga::TypeInner::Vector { size: naga::VectorSize::Tri, scalar: naga::Scalar::U32 });
         let id = code.argument("id", ty, Some(naga::Binding::BuiltIn(naga::BuiltIn::GlobalInvocationId)));
         let (thread, threads) = (code.member(id, 0), self.param(&mut code, Param::Threads));
-        let is_spare = code.binary(Bin::GreaterEqual, thread, threads);
-        code.when(is_spare, Statement::Return { value: None });
         let first = self.param(&mut code, Param::First);
         let row = code.index(Bin::Add, first, thread);
+        self.copy_tiles(&mut code, thread, false);
 
+        let (condition, reject) = (code.binary(Bin::Less, thread, threads), naga::Block::new());
+        code.open();
         let mut status = code.call(evaluate, vec![row, thread]);
         if has_loops {
             let (intact, unfinished) = (self.sentinel(&mut code), code.uint(UNFINISHED));
@@ -158,7 +162,35 @@ impl Buffers<'_> {
         let statuses = self.buffer(&mut code, Binding::Status, "status", Ty::U32);
         let pointer = code.element(statuses, row);
         code.store(pointer, status);
+        let accept = code.close();
+        code.push(Statement::If { condition, accept, reject });
+
+        self.copy_tiles(&mut code, thread, true);
         code.finish()
+    }
+
+    /// Fills the tiles of the inputs, or empties those of the outputs. Spare threads take part.
+    fn copy_tiles(&mut self, code: &mut Code, thread: Expr, outputs: bool) {
+        let tiles: Vec<Tile> = self.tiles.iter().copied().filter(|tile| tile.port.is_written() == outputs).collect();
+        if tiles.is_empty() {
+            return;
+        }
+        let (first, threads) = (self.param(code, Param::First), self.param(code, Param::Threads));
+        let (lane, most) = (code.with(Bin::Modulo, thread, WORKGROUP), code.uint(WORKGROUP));
+        let leader = code.binary(Bin::Subtract, thread, lane);
+        let (row, left) = (code.index(Bin::Add, first, leader), code.binary(Bin::Subtract, threads, leader));
+        let rows = code.math(naga::MathFunction::Min, &[left, most]);
+        let barrier = Statement::ControlBarrier(naga::Barrier::WORK_GROUP);
+        if outputs {
+            code.push(barrier.clone());
+        }
+        for tile in tiles {
+            let run = self.row_of(code, tile.port, row);
+            tile.copy(code, run, lane, rows);
+        }
+        if !outputs {
+            code.push(barrier);
+        }
     }
 
     /// Whether a loop can still go round. Once a group of threads has spent lavapipe 22's allowance of trips, every
@@ -261,7 +293,13 @@ impl Buffers<'_> {
         (self.buffer(code, binding, name, cell), cell)
     }
 
-    fn port(&mut self, code: &mut Code, ports: &[Port], at: usize, own: Binding, packed: Binding) -> Home {
+    /// The buffer that a port lies in, the type of its cells, and where a row starts there.
+    fn row_of(&mut self, code: &mut Code, own: Binding, row: Expr) -> (Expr, Ty, Expr) {
+        let (ports, at, packed) = match own {
+            Binding::Input(at) => (&self.program.inputs, at, Binding::Inputs),
+            Binding::Output(at) => (&self.program.outputs, at, Binding::Outputs),
+            _ => unreachable!("{own:?} is not a port"),
+        };
         let port = &ports[at];
         let ((root, cell), block) = if self.form == Form::Separate {
             let cell = if port.ty == Ty::Bool { Ty::U32 } else { port.ty };
@@ -279,9 +317,17 @@ impl Buffers<'_> {
         let mut offset = block;
         if !port.shared {
             let width = self.width(code, &[(at, port)]);
-            offset = code.mul_add(self.row, width, block);
+            offset = code.mul_add(row, width, block);
         }
-        Home { root, cell, path: Path::Flat { offset: code.name(offset, &format!("{}_at", port.name)) } }
+        (root, cell, code.name(offset, &format!("{}_at", port.name)))
+    }
+
+    fn port(&mut self, code: &mut Code, port: Binding) -> Home {
+        let (root, cell, offset) = self.row_of(code, port, self.row);
+        match self.tiles.iter().find(|tile| tile.port == port) {
+            Some(tile) => tile.home(code, cell, self.thread),
+            None => Home { root, cell, path: Path::Flat { offset } },
+        }
     }
 }
 
@@ -289,8 +335,8 @@ impl Frame for Buffers<'_> {
     fn home(&mut self, code: &mut Code, array: Array) -> Home {
         let program = self.program;
         match &program[array].storage {
-            &Storage::Input(at) => self.port(code, &program.inputs, at, Binding::Input(at), Binding::Inputs),
-            &Storage::Output(at) => self.port(code, &program.outputs, at, Binding::Output(at), Binding::Outputs),
+            &Storage::Input(at) => self.port(code, Binding::Input(at)),
+            &Storage::Output(at) => self.port(code, Binding::Output(at)),
             Storage::Table(items) => {
                 let ((root, cell), offset) = match self.table_offsets.get(&array) {
                     Some(&offset) => (self.packed(code, Binding::Shared), offset),

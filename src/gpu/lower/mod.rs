@@ -9,6 +9,7 @@ mod entry;
 mod function;
 mod locals;
 mod ops;
+mod tile;
 
 pub use entry::{Binding, Form, Lowered, NEEDS_SCRATCH, WORKGROUP, lower};
 pub use function::function;
