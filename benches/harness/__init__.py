@@ -1,0 +1,1 @@
+"""The benchmark harness. `benches/run.py` is its command."""
