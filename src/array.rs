@@ -74,6 +74,15 @@ impl Array<'_> {
         typed!(self, array => array.view().into())
     }
 
+    /// The element at a place in row-major order. Panics if there is none.
+    pub fn at(&self, place: usize) -> f64 {
+        assert!(place < self.shape().iter().product(), "the array has no element {place}");
+        typed!(self, array => match array.as_slice() {
+            Some(items) => items[place].to_f64(),
+            None => array[&*unravel(place, array.shape())].to_f64(),
+        })
+    }
+
     /// A row-major copy in `f64`.
     pub fn to_f64(&self) -> ArrayD<f64> {
         fn widen<T: Element>(array: ArrayViewD<T>) -> ArrayD<f64> {
@@ -82,6 +91,15 @@ impl Array<'_> {
         }
         typed!(self, array => widen(array.view()))
     }
+}
+
+/// The index of a place in row-major order.
+pub fn unravel(mut place: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (index, length) in index.iter_mut().zip(shape).rev() {
+        (*index, place) = (place % length, place / length);
+    }
+    index
 }
 
 impl<T: Element, D: Dimension> From<ndarray::Array<T, D>> for Array<'_> {

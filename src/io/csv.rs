@@ -13,6 +13,7 @@ use super::Cause;
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: u64 = 1 << 20;
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"];
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
 fn decode(path: &Path) -> Result<impl Read + use<>, Cause> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?))
@@ -43,6 +44,20 @@ impl Row {
     /// How many cells there are up to the last that is not empty.
     pub fn used(&self) -> usize {
         (0..self.len()).rfind(|&index| !self.cell(index).is_empty()).map_or(0, |index| index + 1)
+    }
+
+    /// The column and word, if the row starts as a spreadsheet's summary of its columns does.
+    fn total(&self) -> Option<(usize, &'static str)> {
+        let (column, cell) = self.cells().enumerate().find(|cell| !cell.1.is_empty())?;
+        let cell = cell.strip_suffix(b":").unwrap_or(cell);
+        Some((column, *TOTALS.iter().find(|word| cell.eq_ignore_ascii_case(word.as_bytes()))?))
+    }
+
+    /// Whether it starts with a `#` that is not that of a spreadsheet's error, such as `#DIV/0!`.
+    pub fn is_comment(&self) -> bool {
+        let cell = self.cell(0);
+        let is_error = !cell.contains(&b' ') && (matches!(cell.last(), Some(b'!' | b'?')) || is_number(cell));
+        cell.starts_with(b"#") && !is_error
     }
 
     /// How many cells are written like numbers, in any locale.
@@ -118,7 +133,7 @@ impl<'a> Rows<'a> {
         let whole =
             |row: &Row| row.len() <= 2 && row.cells().all(|cell| !cell.contains(&b'.')) && row.numbers() == row.len();
         let heading = self.sample.iter().rev().find(|row| !whole(row));
-        let is_name = |row: &Row| row.len() == 1 && !row.cell(0).starts_with(b"#");
+        let is_name = |row: &Row| row.len() == 1 && !row.is_comment();
         self.delimiter == b','
             && self.sample.last().is_some_and(whole)
             && self.width() <= 2
@@ -145,6 +160,7 @@ impl<'a> Rows<'a> {
     pub fn next(&mut self, row: &mut Row, width: usize) -> Result<bool, Cause> {
         // A quote that is never closed takes in the rest of the file, with its last line break.
         let swallowed = row.cells.as_slice().ends_with(b"\n");
+        let (total, end) = (row.total(), row.end);
         while self.read(row)? {
             if row.len() < width || row.used() > width {
                 if row.used() == 0 {
@@ -158,6 +174,16 @@ impl<'a> Rows<'a> {
         if swallowed {
             return Err(self.fault(row.end, "the file ends inside quotes; close the quote that opens above".into()));
         }
+        if let Some((column, word)) = total
+            && self
+                .sample
+                .iter()
+                .all(|other| other.end == end || !other.cell(column).eq_ignore_ascii_case(word.as_bytes()))
+        {
+            return Err(
+                self.fault(end, format!("the last row looks like the {word} of the others; remove or rename it"))
+            );
+        }
         Ok(false)
     }
 
@@ -169,9 +195,17 @@ impl<'a> Rows<'a> {
     /// A cell's number, which is NaN if it is missing. Call [`Rows::finish`] before trusting it.
     pub fn number(&mut self, row: &Row, column: usize) -> Result<f64, Cause> {
         let cell = row.cell(column);
+        let plain = fast_float2::parse(cell).ok();
+        let points_are_decimal = self.marks[0].as_ref().is_some_and(|mark| !mark.doubtful);
+        if let Some(number) = plain.filter(|_| points_are_decimal || !cell.contains(&b'.')) {
+            return Ok(number);
+        }
         let text = std::str::from_utf8(cell).unwrap_or("?");
-        let Some(number) = text.parse().ok().or_else(|| unusual_number(text)) else {
-            let fix = "write digits with no unit or thousands separator, or leave a missing value empty";
+        let Some(number) = plain.or_else(|| unusual_number(text)) else {
+            let fix = match row.numbers() {
+                0 if row.len() > 1 => "if this is a line of units or notes, remove it",
+                _ => "write digits with no unit or thousands separator, or leave a missing value empty",
+            };
             let text: String = String::from_utf8_lossy(cell).chars().take(40).collect();
             return Err(self.fault(row.end, format!("`{text}` in column {} is not a number; {fix}", column + 1)));
         };

@@ -1,10 +1,11 @@
-//! Arrays and tables in files: .npy, .npz, TIFF and CSV in; .npz and CSV out.
+//! Arrays and tables in files: .npy, .npz, TIFF and CSV in; .npz, CSV and JSON out.
 
 mod csv;
 mod npy;
 mod output;
 mod stack;
 mod table;
+mod text;
 mod value;
 mod write;
 
@@ -14,10 +15,12 @@ use std::path::Path;
 pub use output::{Destination, Staged};
 pub use stack::Pages;
 pub use table::{Labels, Table};
+pub use text::{write_csv, write_json};
 pub use value::{is_value, read_value};
-pub use write::{Cells, Named, element_names, unravel, write_csv, write_json, write_npz};
+pub use write::{Cells, Named, element_names, write_npz};
 
 use crate::Array;
+pub use crate::array::unravel;
 
 /// A file or value that cannot be read or written. The message names the place, the cause and the way out.
 #[derive(Debug, thiserror::Error)]

@@ -107,7 +107,8 @@ fn read_table(path: &Path, numbers: &[String], labels: &[String]) -> Result<Tabl
     Ok(table)
 }
 
-/// Reads a file of numbers as `(rows, columns)`, or as one axis if it has only one row or column.
+/// Reads a file of numbers as `(rows, columns)`, or as one axis if it has only one row or column. Named
+/// columns of words are left out.
 pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
     let mut rows = Rows::open(path)?;
     if let Some(row) = rows.sample.iter().find(|row| row.len() == 2 && row.numbers() == 2)
@@ -120,29 +121,40 @@ pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
     let width = rows.width();
     // A full row that starts like data is data, so that a mistyped first row is reported and not taken for a header.
     let is_data = |row: &Row| {
-        let starts_with_digit = row.cell(0).first().is_some_and(u8::is_ascii_digit);
-        let is_full = row.len() == width && (starts_with_digit || 2 * row.numbers() >= width);
-        !row.cell(0).starts_with(b"#") && is_full || row.cells().all(is_number)
+        let first = String::from_utf8_lossy(row.cell(0));
+        let start = first.trim_start_matches(['-', '+', '.', '(', '<', '>', '~', ' ']);
+        let starts_like_data = start.starts_with(|letter: char| letter.is_numeric() || letter == '#');
+        let is_full = row.len() == width && (starts_like_data || 2 * row.numbers() >= width);
+        !row.is_comment() && is_full || row.cells().all(is_number)
     };
     let above = rows.sample.iter().position(is_data).ok_or("no row of numbers is near the top of the file")?;
     let header = rows.sample[..above].last().filter(|row| row.len() == width);
     // pandas and R write row numbers in a first column with no name.
-    let first = usize::from(header.is_some_and(|row| row.cell(0).is_empty() && row.used() == width));
-    let mut used = header.map_or(1, Row::used).max(first + 1);
+    let is_numbered = header.is_some_and(|row| row.cell(0).is_empty() && row.used() == width);
+    let is_word = |cell: &[u8]| cell.first().is_some_and(u8::is_ascii_alphabetic) && !is_number(cell);
+    let body = &rows.sample[above..];
+    let is_labels = |column: &usize| body.len() > 1 && body.iter().all(|row| is_word(row.cell(*column)));
+    let (labels, columns): (Vec<_>, Vec<_>) = (usize::from(is_numbered)..width).partition(is_labels);
+    // The first row may be a header all the same, as `well,0,5,10` is.
+    if let (Some(column), None) = (labels.first(), header) {
+        let fix = "remove that column, or give the file a header of names that are not numbers";
+        return Err(rows.fault(body[0].end, format!("column {} holds text; {fix}", column + 1)));
+    }
+    let mut used = header.map_or(1, Row::used);
 
     let (mut values, mut row, mut count) = (Vec::new(), Row::default(), 0);
     rows.skip(above)?;
     while rows.next(&mut row, width)? {
         count += 1;
         used = used.max(row.used());
-        for column in first..width {
+        for &column in &columns {
             values.push(rows.number(&row, column)?);
         }
     }
     rows.finish()?;
-    let mut array = ArrayD::from_shape_vec(vec![count, width - first], values)?;
+    let mut array = ArrayD::from_shape_vec(vec![count, columns.len()], values)?;
     // Delimiters at the end of every line add no column.
-    array.slice_axis_inplace(ndarray::Axis(1), (..used - first).into());
+    array.slice_axis_inplace(ndarray::Axis(1), (..columns.iter().filter(|&&column| column < used).count()).into());
     Ok(match *array.shape() {
         [_, 1] => array.index_axis_move(ndarray::Axis(1), 0),
         [1, _] => array.index_axis_move(ndarray::Axis(0), 0),

@@ -48,6 +48,18 @@ impl Kernel {
         Ok(Bench { compile_s: front_s + bench.compile_s, ..bench })
     }
 
+    /// [`Kernel::bench`] with the vector that `of` takes, as in [`Kernel::run_with`].
+    pub fn bench_with(
+        &self,
+        of: Of,
+        inputs: &Inputs,
+        vector: &Inputs,
+        batch: usize,
+        options: &Options,
+    ) -> Result<Bench> {
+        self.with_vector(of, inputs, vector, options, |inputs, options| self.bench(of, inputs, batch, options))
+    }
+
     fn bench_compiled<W: Word + Element>(
         &self,
         compiled: &Compiled,

@@ -122,6 +122,13 @@ impl Kernel {
         Self::recorded("formula", program, text)
     }
 
+    /// The free names of a formula, which may also be one that reduces over a curve's points, as a fit's starts do.
+    pub fn formula_names(formula: &str) -> Result<Vec<String>> {
+        let text = Text { name: "formula".into(), text: formula.into() };
+        let parsed = deep(|| Formula::parse(formula)).map_err(|error| text.error(error))?;
+        Ok(parsed.names().into_iter().map(String::from).collect())
+    }
+
     /// A kernel from the operations that a closure does on traced values.
     ///
     /// ```

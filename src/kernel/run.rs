@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::ArrayD;
 
 use super::bind::{Bound, Inputs};
-use super::error::{Error, Result, Text};
+use super::error::{Result, Text, refuse};
 use super::job::Job;
 pub use super::memory::zeros;
 use super::options::{Of, Options};
@@ -131,51 +131,57 @@ impl Kernel {
 
     /// `value`, and `derivatives`: orders 0 to `order` on a last axis, as the inputs move `along` a direction.
     pub fn taylor(&self, inputs: &Inputs, along: &Inputs, order: usize, options: &Options) -> Result<Results> {
-        self.run_along(Of::Taylor(order), inputs, along, options)
+        self.run_with(Of::Taylor(order), inputs, along, options)
     }
 
     /// `value`, and `jvp`: the Jacobian times the vector `along`.
     pub fn jvp(&self, inputs: &Inputs, along: &Inputs, options: &Options) -> Result<Results> {
-        self.run_along(Of::Jvp, inputs, along, options)
+        self.run_with(Of::Jvp, inputs, along, options)
     }
 
     /// `value`, `grad.x`, and `hvp.x`: the Hessian times the vector `along`, which is zero where it is not given.
     pub fn hvp(&self, inputs: &Inputs, along: &Inputs, options: &Options) -> Result<Results> {
-        self.run_along(Of::Hvp, inputs, along, options)
+        self.run_with(Of::Hvp, inputs, along, options)
     }
 
     /// `value`, and `grad.x`: `cotangents` times the Jacobian. They are named as the results are: `value`.
     pub fn vjp(&self, inputs: &Inputs, cotangents: &Inputs, options: &Options) -> Result<Results> {
-        self.run_with(Of::Vjp, inputs, cotangents, |name| name.replacen("value", "cotangent", 1), options)
+        self.run_with(Of::Vjp, inputs, cotangents, options)
     }
 
-    fn run_along(&self, of: Of, inputs: &Inputs, along: &Inputs, options: &Options) -> Result<Results> {
-        if along.is_empty() {
-            return Err(Error::Input("there is no direction: give `along` for at least one input".into()));
-        }
-        super::bind::check_names(&self.0.inputs, along.iter().map(|it| it.0))?;
-        let mut options = options.clone();
-        if of != Of::Hvp {
-            options.wrt.clear();
-        } else if options.wrt.is_empty() {
-            options.wrt.extend(
-                self.0.inputs.iter().filter(|it| it.ty == crate::Ty::Float && !it.shared).map(|it| it.name.clone()),
-            );
-        }
-        options.wrt.extend(along.iter().map(|it| it.0.to_string()));
-        self.run_with(of, inputs, along, |name| format!("along.{name}"), &options)
+    /// [`Kernel::run`] with the vector that `of` takes: a direction, cotangents, or else nothing.
+    pub fn run_with(&self, of: Of, inputs: &Inputs, vector: &Inputs, options: &Options) -> Result<Results> {
+        self.with_vector(of, inputs, vector, options, |inputs, options| self.run(of, inputs, options))
     }
 
-    fn run_with(
+    /// Calls `run` with the vector among the inputs, and with options that differentiate by what it moves.
+    pub(super) fn with_vector<T>(
         &self,
         of: Of,
         inputs: &Inputs,
-        more: &Inputs,
-        rename: impl Fn(&str) -> String,
+        vector: &Inputs,
         options: &Options,
-    ) -> Result<Results> {
-        let names: Vec<String> = more.iter().map(|it| rename(it.0)).collect();
-        let more = names.iter().zip(more).map(|(name, it)| (&name[..], it.1.view()));
-        self.run(of, &inputs.iter().map(|it| (it.0, it.1.view())).chain(more).collect::<Vec<_>>(), options)
+        run: impl FnOnce(&Inputs, &Options) -> Result<T>,
+    ) -> Result<T> {
+        let mut options = options.clone();
+        let names: Vec<String> = match of {
+            Of::Eval | Of::Grad | Of::Hessian if vector.is_empty() => Vec::new(),
+            Of::Eval | Of::Grad | Of::Hessian => refuse!("only taylor, jvp, hvp and vjp take a direction or cotangent"),
+            Of::Vjp => vector.iter().map(|it| it.0.replacen("value", "cotangent", 1)).collect(),
+            _ if vector.is_empty() => refuse!("there is no direction: give `along` for at least one input"),
+            Of::Taylor(_) | Of::Jvp | Of::Hvp => {
+                super::bind::check_names(&self.0.inputs, vector.iter().map(|it| it.0))?;
+                if of != Of::Hvp {
+                    options.wrt.clear();
+                } else if options.wrt.is_empty() {
+                    let floats = self.0.inputs.iter().filter(|it| it.ty == crate::Ty::Float && !it.shared);
+                    options.wrt.extend(floats.map(|it| it.name.clone()));
+                }
+                options.wrt.extend(vector.iter().map(|it| it.0.to_string()));
+                vector.iter().map(|it| format!("along.{}", it.0)).collect()
+            }
+        };
+        let vector = names.iter().zip(vector).map(|(name, it)| (&name[..], it.1.view()));
+        run(&inputs.iter().map(|it| (it.0, it.1.view())).chain(vector).collect::<Vec<_>>(), &options)
     }
 }

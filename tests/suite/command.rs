@@ -72,3 +72,14 @@ impl Shell {
         pieces.map(|node| node.text().unwrap_or_default().trim().to_owned()).collect()
     }
 }
+
+/// Checks the numbers in nested JSON arrays, in which `null` is NaN, to what a converged solver promises.
+#[track_caller]
+pub fn assert_numbers(found: &Value, expected: &[f64]) {
+    fn flatten(value: &Value) -> Vec<f64> {
+        value.as_array().map_or(vec![value.as_f64().unwrap_or(f64::NAN)], |all| all.iter().flat_map(flatten).collect())
+    }
+    let is_close = |(a, b): (&f64, &f64)| (a - b).abs() < 1e-4 * b.abs().max(1.0) || (a.is_nan() && b.is_nan());
+    let numbers = flatten(found);
+    assert!(numbers.len() == expected.len() && numbers.iter().zip(expected).all(is_close), "{found}, not {expected:?}");
+}

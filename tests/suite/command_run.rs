@@ -35,6 +35,7 @@ fn options_and_minus_signs_go_anywhere() {
     assert_eq!(shell.json("grad -x*y x=[-1,2] --wrt x y=2"), expected);
     assert_eq!(shell.json("grad --wrt=x --device cpu -x*y y=2 --precision f64 x=[-1,2]"), expected);
     assert_eq!(shell.json("eval -h*o h=-2 o=1")["value"], 2.0);
+    assert_eq!(shell.json("eval x x=-pi/2 --precision f64")["value"], -std::f64::consts::FRAC_PI_2);
     assert_eq!(shell.json("grad x^2 x=[1,2,3] --sum")["grad.x"], 12.0);
     assert_eq!(shell.json("eval log(x) x=[-1,0]")["value"], json!([null, null]));
     assert_eq!(
@@ -51,6 +52,34 @@ fn taylor_takes_its_directions_in_any_arrangement() {
             json!([2.0, 5.0, 6.0, 0.0])
         );
     }
+}
+
+#[test]
+fn products_with_vectors_run_and_are_timed() {
+    let shell = Shell::new();
+    assert_eq!(shell.json("jvp x*y^2 x=2 y=3 --along x=1 y=10")["jvp"], 129.0);
+    assert_eq!(shell.json("vjp x*y^2 x=2 y=3 --cotangent -2")["grad.y"], -24.0);
+    let hvp = shell.json("hvp x*y^2 x=2 y=3 --along y=1");
+    assert_eq!([&hvp["hvp.x"], &hvp["hvp.y"]], [6.0, 4.0]);
+    for of in ["hessian", "taylor --order 3 --along x=1", "jvp --along x=1", "hvp --along x=1", "vjp --cotangent 1"] {
+        assert!(shell.json(&format!("bench x*y x=2 y=3 --batch 99 --of {of}"))["host_per_s"].as_f64().unwrap() > 0.0);
+    }
+    shell.refuses("bench x*y x=2 y=3 --of hvp", "--along");
+    shell.refuses("bench x*y x=2 y=3 --along x=1", "only taylor");
+}
+
+#[test]
+fn emit_writes_each_language() {
+    let shell = Shell::new();
+    for (to, words) in [("wgsl", "@compute"), ("msl", "metal"), ("hlsl", "numthreads"), ("ir", "hessian.x.x")] {
+        assert!(shell.exits(0, &format!("emit -x^3 --of hessian --to {to}")).0.contains(words), "{to}");
+    }
+    shell.exits(0, "emit x^3 --of taylor --order 2 --to spirv -o out.spv");
+    assert!(shell.bytes("out.spv").starts_with(&0x0723_0203_u32.to_le_bytes()));
+    let (functions, _) = shell.exits(0, "emit x^3 --functions-only");
+    assert!(functions.contains("fn formula_grad(") && !functions.contains("@compute"), "{functions}");
+    shell.refuses("emit x^3 --functions-only --to msl -o out.metal", "--to wgsl");
+    shell.refuses("emit x^3 x=2", "leave it out");
 }
 
 #[test]
@@ -171,6 +200,44 @@ fn a_closed_pipe_ends_quietly() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_full_disk_leaves_only_the_old_file() {
+    for name in ["out.csv", "out.npz"] {
+        let shell = Shell::new().with(name, "old");
+        let inner = shell.command(&format!("eval y y={FLIM}/y.npy -o {name}"));
+        // With the signal ignored, a write past the limit fails as one to a full disk does.
+        let mut limited = std::process::Command::new("sh");
+        limited.args(["-c", "trap '' XFSZ; ulimit -f 64; exec \"$@\"", "sh"]).arg(inner.get_program());
+        let output = limited.args(inner.get_args()).current_dir(inner.get_current_dir().unwrap()).output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(&format!("{name}: cannot write")));
+        assert_eq!((shell.text(name), shell.files()), ("old".into(), 1));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn long_work_reports_progress_and_stops_at_ctrl_c() {
+    use std::io::{BufRead, BufReader};
+
+    let source = "fn spin(x: f32) -> f32 { var y = x; while y < 2.0 { y = sin(y); } return y; }";
+    let shell = Shell::new().with("spin.wgsl", source);
+    let mut command = shell.command(&format!("eval spin.wgsl x={FLIM}/y.npy --max-steps 4e9 -o out.npz"));
+    let mut child = command.env("RAYON_NUM_THREADS", "1").stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let progress = lines.find(|line| line.contains(" of "));
+    send("-INT", &child);
+    assert!(progress.unwrap().starts_with("running: ") && lines.any(|line| line.contains("interrupted")));
+    assert_eq!((child.wait().unwrap().code(), shell.files()), (Some(130), 1));
+}
+
+#[cfg(target_os = "linux")]
+fn send(signal: &str, child: &std::process::Child) {
+    let kill = format!("kill {signal} {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_signal_leaves_only_the_old_file() {
     for (signal, code) in [("-INT", Some(130)), ("-KILL", None)] {
         let shell = Shell::new().with("out.csv", "old");
@@ -179,8 +246,7 @@ fn a_signal_leaves_only_the_old_file() {
         // The new file is now on disk but has no name, and the command waits for the pipe to be read.
         let mut stdout = child.stdout.take().unwrap();
         stdout.read_exact(&mut [0; 10]).unwrap();
-        let kill = format!("kill {signal} {}", child.id());
-        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        send(signal, &child);
         std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
         assert_eq!(child.wait().unwrap().code(), code);
         assert_eq!((shell.text("out.csv"), shell.files()), ("old".into(), 1));

@@ -66,11 +66,14 @@ fn doubt_names_the_line_and_the_value() {
         ("x,y\n1,2\n1,5,2,5\n", "line 3: 4 cells where 2"),
         ("x,y,note\n1,2,\"open\n3,4,b\n", "inside quotes"),
         ("x,y,y\n1,2,3\n", "columns 2 and 3"),
+        ("well,x\nA1,1\nA2,2\nTotal,3\n", "line 4: the last row looks like the total"),
+        ("x,y\ns,mV\n1,2\n", "line of units"),
         ("", "empty"),
     ] {
         let message = table(text).unwrap_err();
         assert!(message.contains(words), "{text:?}: {message}");
     }
+    assert_eq!(table("well,x\ntotal,1\nfree,2\ntotal,3\n").unwrap().rows, 3);
     assert!(table(b"well,x\n\xb5,1\n").unwrap_err().contains("line 2: a label is not in UTF-8"));
 }
 
@@ -91,6 +94,7 @@ fn arrays_skip_headings_and_keep_their_shape() {
         "1;2,5;\n;;\n3;4;\n",
         ",a,b\n0,1,2.5\n1,3,4\n",
         "# a b\n1 2.5\n3  4\n",
+        "well,a,b,note\nA1,1,2.5,ok\nA2,3,4,late\n",
     ] {
         assert_eq!(numbers(text), grid, "{text:?}");
     }
@@ -100,6 +104,9 @@ fn arrays_skip_headings_and_keep_their_shape() {
     assert!(numbers("x\n1\n\"\"\n3\n").unwrap()[1].is_nan());
     for (text, words) in [
         ("1,2x\n3,4\n", "line 1: `2x`"),
+        ("#DIV/0!,2\n3,4\n", "line 1: `#DIV/0!`"),
+        ("<0.5\n3\n", "line 1: `<0.5`"),
+        ("well,0,5\nA1,1,2\n", "column 1 holds text"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1: 2 cells"),
         ("x\n0,5\n1,5\n", "one number or two"),
     ] {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 
-use manygrad::io::{Cells, Destination, Named, Pages, read_value, write_csv, write_npz};
+use manygrad::io::{Cells, Destination, Named, Pages, read_value, write_csv, write_json, write_npz};
 use manygrad::{Array, Progress};
 use ndarray::array;
 
@@ -28,6 +28,25 @@ fn csv_has_a_row_for_each_place_in_the_batch() {
         "index[0],index[1],grad.x[0],grad.x[1],status,minima.count\n0,0,0.1,1e-30,singular,2\n0,1,NaN,-inf,ok,\n";
     assert_eq!(csv(&arrays), expected);
     assert_eq!(csv(&[named("value", 1.5, Cells::Numbers, 0)]), "value\n1.5\n");
+}
+
+#[test]
+fn text_of_many_blocks_keeps_its_order_and_shape() {
+    let large = ndarray::Array::from_shape_fn((7, 3, 9001), |(i, j, k)| ((i * 3 + j) * 9001 + k) as u32);
+    let arrays = [
+        named("a", large.view().reversed_axes(), Cells::Numbers, 1),
+        named("b", ndarray::Array3::<f32>::zeros((2, 0, 3)), Cells::Numbers, 1),
+        named("c", [0.1f32, f32::INFINITY], Cells::Numbers, 1),
+        named("d", 0u8, Cells::Labels(vec!["\"\n"]), 0),
+    ];
+    let mut text = Vec::new();
+    write_json(&mut text, &arrays, &[("e", true.into())]).unwrap();
+    let at = |k| (0..3).map(|j| (0..7).map(|i| large[(i, j, k)]).collect()).collect();
+    let a: Vec<Vec<Vec<u32>>> = (0..9001).map(at).collect();
+    let expected = serde_json::json!({"a": a, "b": [[], []], "c": [0.1f32, null], "d": "\"\n", "e": true});
+    assert!(serde_json::from_slice::<serde_json::Value>(&text).unwrap() == expected);
+    let rows = a.iter().map(|row| row.concat().iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+    assert!(csv(&arrays[..1]).lines().skip(1).eq(rows));
 }
 
 #[test]

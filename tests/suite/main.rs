@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "cli")]
+mod command_fit;
+#[cfg(feature = "cli")]
 mod command_run;
 mod common;
 mod embed;

@@ -1,13 +1,14 @@
 //! From the words of a command to a kernel and its named arrays.
 
 use std::path::Path;
+use std::rc::Rc;
 
-use manygrad::io::{self, Loaded, Pages, Table};
-use manygrad::{Array, Device, Kernel, Options, Port, Precision, WgslOptions};
-use ndarray::ArrayD;
+use manygrad::io::{self, Loaded, Pages};
+use manygrad::{Array, Device, Inputs, Kernel, Options, Port, Precision, WgslOptions};
 
 use crate::Result;
 use crate::args::{Assignment, Job};
+use crate::columns::{Columns, Wanted};
 
 pub fn open_kernel(job: &Job) -> Result<Kernel> {
     let path = Path::new(&job.kernel);
@@ -23,119 +24,117 @@ pub fn open_kernel(job: &Job) -> Result<Kernel> {
     Ok(Kernel::formula(&job.kernel)?)
 }
 
-/// Arrays by name.
-#[derive(Default)]
-pub struct Values(pub Vec<(String, Loaded)>);
+/// An array that several names may stand for.
+pub type Value = Rc<Loaded>;
 
-impl Values {
-    /// Reads the values of a kernel's inputs. One with several axes of its own takes each page of a TIFF stack whole.
-    pub fn read<'a>(kernel: &Kernel, words: impl IntoIterator<Item = &'a Assignment>) -> Result<Self> {
-        let read = |(name, text): &Assignment| {
-            let is_patch = kernel.inputs().any(|port| port.name == *name && port.shape.len() >= 2);
-            Ok((name.clone(), read_value(name, text, if is_patch { Pages::First } else { Pages::Last })?))
-        };
-        words.into_iter().map(read).collect::<Result<_>>().map(Self)
+pub fn value(array: impl Into<Array<'static>>) -> Value {
+    Rc::new(array.into().into())
+}
+
+/// A formula's value, in `f64` on the CPU.
+pub fn evaluate(formula: &Kernel, inputs: &Inputs) -> Result<Array<'static>> {
+    Ok(formula.eval(inputs, &Options::on(Device::Cpu).precision(Precision::F64))?.arrays.swap_remove(0).1)
+}
+
+/// Reads a value or works out a constant such as `pi/2`, naming what it is for if that fails.
+pub fn read_value(name: &str, text: &str, pages: Pages) -> Result<Value> {
+    let formula = if io::is_value(text) { None } else { Kernel::formula(text).ok() };
+    if let Some(constant) = formula.filter(|formula| formula.inputs().next().is_none()) {
+        return evaluate(&constant, &[]).map(value);
+    }
+    Ok(Rc::new(io::read_value(text, pages).map_err(|error| format!("{name}: {error}"))?))
+}
+
+/// An input with several axes of its own takes each page of a TIFF stack whole.
+pub fn pages_for(kernel: &Kernel, name: &str, otherwise: Pages) -> Pages {
+    if port(kernel, name).is_some_and(|port| port.shape.len() >= 2) { Pages::First } else { otherwise }
+}
+
+pub fn port<'k>(kernel: &'k Kernel, name: &str) -> Option<&'k Port> {
+    kernel.inputs().find(|port| port.name == name)
+}
+
+/// The two sides of `LOW:HIGH`, of which an open one is `None`.
+pub fn read_range<T>(name: &str, text: &str, read: impl Fn(&str) -> Result<T>) -> Result<[Option<T>; 2]> {
+    let side = |text: &str| Some(text.trim()).filter(|text| !text.is_empty()).map(&read).transpose();
+    let mut failure = None;
+    // A side may have colons of its own, as in `all.npz:low`, so each is tried.
+    for (colon, _) in text.match_indices(':') {
+        let sides = [&text[..colon], &text[colon + 1..]];
+        match side(sides[0]).and_then(|low| Ok([low, side(sides[1])?])) {
+            Ok(range) => return Ok(range),
+            Err(error) if failure.is_none() || sides.iter().all(|it| it.is_empty() || io::is_value(it)) => {
+                failure = Some(error);
+            }
+            Err(_) => {}
+        }
+    }
+    Err(failure.unwrap_or_else(|| format!("{name}={text} is not a range; write {name}=LOW:HIGH").into()))
+}
+
+/// Where a job's arrays come from: its words, and its table if it has one.
+pub struct Sources<'a> {
+    pub kernel: &'a Kernel,
+    job: &'a Job,
+    /// The inputs that no word gives.
+    unbound: Vec<&'a Port>,
+    pub columns: Option<Columns<'a>>,
+}
+
+impl<'a> Sources<'a> {
+    /// Reads the table's columns that the job's inputs need, and those that are `wanted` besides.
+    pub fn open<'w>(kernel: &'a Kernel, job: &'a Job, mut wanted: Wanted<'w>) -> Result<Self>
+    where
+        'a: 'w,
+    {
+        let is_given = |name: &str| job.inputs.iter().any(|word| word.0 == name) || wanted.unknowns.contains(&name);
+        let unbound: Vec<&Port> = kernel.inputs().filter(|port| !port.open && !is_given(&port.name)).collect();
+        wanted.expressions.extend(job.inputs.iter().map(|word| &word.1[..]));
+        let columns = job.table.as_ref().map(|path| Columns::read(path, &unbound, &wanted)).transpose()?;
+        Ok(Self { kernel, job, unbound, columns })
     }
 
+    /// A value, or with a table a column or a formula of columns. It is for `name`, which may be an input's.
+    pub fn read(&self, name: &str, text: &str, pages: Pages) -> Result<Value> {
+        let pages = pages_for(self.kernel, name, pages);
+        match &self.columns {
+            None => read_value(name, text, pages),
+            Some(columns) if io::is_value(text) => {
+                Ok(columns.arrange(read_value(name, text, pages)?, port(self.kernel, name)))
+            }
+            Some(columns) => columns.compute(text),
+        }
+    }
+
+    pub fn read_all(&self, words: &[Assignment], pages: Pages) -> Result<Values> {
+        let read = |(name, text): &Assignment| Ok((name.clone(), self.read(name, text, pages)?));
+        words.iter().map(read).collect::<Result<_>>().map(Values)
+    }
+
+    /// The job's inputs.
+    pub fn inputs(&self, pages: Pages) -> Result<Values> {
+        let mut values = self.read_all(&self.job.inputs, pages)?;
+        for (columns, port) in self.columns.iter().flat_map(|it| self.unbound.iter().map(move |port| (it, port))) {
+            values.0.extend(columns.input(port)?.map(|value| (port.name.clone(), value)));
+        }
+        Ok(values)
+    }
+}
+
+/// Arrays by name.
+pub struct Values(pub Vec<(String, Value)>);
+
+impl Values {
     /// A job's inputs, with one evaluation for each row of its table if it has one.
     pub fn of_job(kernel: &Kernel, job: &Job) -> Result<Self> {
-        let Some(path) = &job.table else { return Self::read(kernel, &job.inputs) };
-        let (given, computed): (Vec<_>, Vec<_>) = job.inputs.iter().partition(|word| io::is_value(&word.1));
-        let unbound: Vec<&Port> =
-            kernel.inputs().filter(|port| job.inputs.iter().all(|word| word.0 != port.name)).collect();
-        let mut columns = Columns::read(path, computed.iter().map(|word| &word.1[..]), &unbound, &[])?;
-        let mut values = Self::read(kernel, given)?;
-        for (name, text) in computed {
-            values.0.push((name.clone(), columns.compute(text)?));
-        }
-        values.0.extend(columns.take_inputs(&unbound)?);
-        Ok(values)
+        Sources::open(kernel, job, Wanted::default())?.inputs(Pages::Last)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.iter().find(|it| it.0 == name).map(|it| &it.1)
     }
 
     pub fn views(&self) -> Vec<(&str, Array<'_>)> {
-        self.0.iter().map(|(name, loaded)| (&name[..], loaded.view())).collect()
-    }
-}
-
-/// Reads a value, naming what it is for if that fails.
-pub fn read_value(name: &str, text: &str, pages: Pages) -> Result<Loaded> {
-    Ok(io::read_value(text, pages).map_err(|error| format!("{name}: {error}"))?)
-}
-
-/// The columns of a `--table` that a job needs.
-pub struct Columns<'a> {
-    path: &'a Path,
-    pub table: Table,
-}
-
-impl<'a> Columns<'a> {
-    /// Reads the columns that the expressions name, those named after the ports, and the labels.
-    pub fn read<'e>(
-        path: &'a Path,
-        expressions: impl Iterator<Item = &'e str>,
-        ports: &[&Port],
-        labels: &[String],
-    ) -> Result<Self> {
-        let mut names: Vec<String> = ports.iter().flat_map(|port| io::element_names(&port.name, &port.shape)).collect();
-        for text in expressions {
-            names.push(text.to_owned());
-            names.extend(Kernel::formula(text).iter().flat_map(Kernel::inputs).map(|port| port.name.clone()));
-        }
-        names.sort_unstable();
-        names.dedup();
-        let columns = Self { path, table: Table::read(path, &names, labels)? };
-        let Table { numbers, labels: found, rows, .. } = &columns.table;
-        let missing = labels.iter().find(|label| !found.contains_key(*label));
-        match missing.or(names.first().filter(|_| numbers.is_empty())) {
-            Some(name) => Err(columns.lacks(name)),
-            None if numbers.is_empty() => {
-                Err(format!("no input is left to take from {}; leave out --table", path.display()).into())
-            }
-            None if *rows == 0 => Err(format!("{} has no rows under its header", path.display()).into()),
-            None => Ok(columns),
-        }
-    }
-
-    fn lacks(&self, name: &str) -> Box<dyn std::error::Error> {
-        let header = &self.table.header;
-        let shown = header[..header.len().min(30)].join("`, `");
-        format!("{} has no column `{name}`; its header has `{shown}`", self.path.display()).into()
-    }
-
-    fn column(&self, name: &str) -> Result<&Vec<f64>> {
-        self.table.numbers.get(name).ok_or_else(|| self.lacks(name))
-    }
-
-    /// A column, or a formula of columns.
-    pub fn compute(&self, text: &str) -> Result<Loaded> {
-        if let Some(column) = self.table.numbers.get(text) {
-            return Ok(Array::from(column.clone()).into());
-        }
-        let formula =
-            Kernel::formula(text).map_err(|error| format!("{}\nand it is no formula: {error}", self.lacks(text)))?;
-        let inputs = formula.inputs().map(|port| Ok((&port.name[..], self.column(&port.name)?.into())));
-        let options = Options::on(Device::Reference).precision(Precision::F64);
-        let mut results = formula.eval(&inputs.collect::<Result<Vec<_>>>()?, &options)?;
-        Ok(results.arrays.swap_remove(0).1.into())
-    }
-
-    /// Moves out the inputs that have columns: `x` for a scalar, and `p[0]`, `p[1]` and so on for an array.
-    pub fn take_inputs(&mut self, ports: &[&Port]) -> Result<Vec<(String, Loaded)>> {
-        let mut inputs = Vec::new();
-        for port in ports {
-            let names: Vec<String> = io::element_names(&port.name, &port.shape).collect();
-            // The kernel says whether an input may be left out.
-            if !names.iter().any(|name| self.table.numbers.contains_key(name)) {
-                continue;
-            }
-            let mut items = Vec::new();
-            for name in &names {
-                items.extend(self.table.numbers.remove(name).ok_or_else(|| self.lacks(name))?);
-            }
-            let by_column = ArrayD::from_shape_vec([&port.shape[..], &[self.table.rows]].concat(), items)?;
-            let rows_first: Vec<usize> = [port.shape.len()].into_iter().chain(0..port.shape.len()).collect();
-            inputs.push((port.name.clone(), Array::from(by_column.permuted_axes(rows_first)).into()));
-        }
-        Ok(inputs)
+        self.0.iter().map(|(name, value)| (&name[..], value.view())).collect()
     }
 }

@@ -1,13 +1,14 @@
 //! The commands that look inside: trace, tape, emit and devices.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
-use manygrad::{AdapterInfo, Call, TraceOptions};
+use manygrad::io::Destination;
+use manygrad::{AdapterInfo, Call, Target, TraceOptions};
 use serde_json::{Value, json};
 
-use crate::args::Job;
+use crate::args::{Emit, Job};
 use crate::inputs::{Values, open_kernel};
-use crate::{Outcome, Result, print, show, tell};
+use crate::{Outcome, Result, output, print, progress, show, tell};
 
 pub fn trace(job: &Job, keep: TraceOptions, json: bool) -> Result<Outcome> {
     let kernel = open_kernel(job)?;
@@ -79,6 +80,28 @@ pub fn tape(job: &Job, json: bool) -> Result<Outcome> {
             tape.lines.iter().map(|line| vec![format!("line {}", line.line), size(line.bytes), line.source.clone()]);
         show::columns(out, &rows.collect::<Vec<_>>(), true)
     })?;
+    Ok(Outcome::Done)
+}
+
+pub fn emit(args: &Emit) -> Result<Outcome> {
+    let (kernel, of, options) = (open_kernel(&args.job)?, args.what.of(), args.job.options());
+    let file = args.output.as_deref().map(Destination::new).transpose()?;
+    if let Some((name, _)) = args.job.inputs.first() {
+        return Err(format!("a shader reads `{name}` when it runs; leave it out, or fix a const with --define").into());
+    }
+    let shader = match args.to {
+        Target::Wgsl if args.functions_only => kernel.emit_functions(of, &options)?.into_bytes(),
+        _ if args.functions_only => return Err("--functions-only gives WGSL; leave it out, or use --to wgsl".into()),
+        Target::Spirv if file.is_none() && io::stdout().is_terminal() => {
+            return Err("SPIR-V is not text; write it to a file with -o".into());
+        }
+        target => kernel.emit(of, target, &options)?,
+    };
+    progress::set_writing(file.is_some());
+    match file {
+        Some(file) => output::commit(vec![file.stage(|out| out.write_all(&shader))?])?,
+        None => print(|out| out.write_all(&shader))?,
+    }
     Ok(Outcome::Done)
 }
 

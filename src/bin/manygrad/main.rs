@@ -1,13 +1,17 @@
 //! The `manygrad` command.
 
 mod args;
+mod columns;
+mod fit;
 mod inputs;
 mod inspect;
 mod output;
 mod plot;
 mod progress;
+mod quantity;
 mod run;
 mod show;
+mod summary;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -49,16 +53,24 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
 }
 
 fn execute(command: Command, matches: &ArgMatches) -> Result<Outcome> {
+    let along = || {
+        let occurrences = matches.subcommand().and_then(|(_, matches)| matches.get_occurrences("along"));
+        occurrences.into_iter().flatten().map(|words| words.cloned().collect()).collect()
+    };
     match command {
-        Command::Eval(run) => run::derive(Of::Eval, &run),
-        Command::Grad(run) => run::derive(Of::Grad, &run),
-        Command::Hessian(run) => run::derive(Of::Hessian, &run),
-        Command::Taylor { run, order, .. } => {
-            let along = matches.subcommand().and_then(|(_, matches)| matches.get_occurrences("along"));
-            run::taylor(run, along.into_iter().flatten().map(|words| words.cloned().collect()), order)
+        Command::Eval(run) => run::derive(Of::Eval, run, Vec::new()),
+        Command::Grad(run) => run::derive(Of::Grad, run, Vec::new()),
+        Command::Hessian(run) => run::derive(Of::Hessian, run, Vec::new()),
+        Command::Taylor { directed, order } => run::derive(Of::Taylor(order), directed.run, along()),
+        Command::Jvp(directed) => run::derive(Of::Jvp, directed.run, along()),
+        Command::Hvp(directed) => run::derive(Of::Hvp, directed.run, along()),
+        Command::Vjp { run, cotangent } => {
+            run::derive(Of::Vjp, run, cotangent.into_iter().map(|it| vec![it]).collect())
         }
-        Command::Check(run) => run::check(&run),
-        Command::Bench { job, of, batch, json } => run::bench(&job, of, batch, json),
+        Command::Fit(args) => fit::run(&args),
+        Command::Check { job, output } => run::check(&job, &output),
+        Command::Bench(args) => run::bench(args, along()),
+        Command::Emit(args) => inspect::emit(&args),
         Command::Trace { job, depth, trips, json } => {
             inspect::trace(&job, manygrad::TraceOptions { depth, trips }, json)
         }

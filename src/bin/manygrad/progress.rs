@@ -64,12 +64,17 @@ fn draw_bar(label: &str, wait: impl Fn(Duration) -> bool) {
     if !wait(PATIENCE) {
         return;
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos} of {human_len}, {eta} left");
-    let bar = ProgressBar::no_length().with_message(label.to_owned()).with_style(style.expect("the template is valid"));
+    let bar = ProgressBar::no_length().with_message(label.to_owned());
     while wait(Duration::from_millis(100)) {
         let (done, total) = PROGRESS.counts();
-        bar.set_length(total.max(1));
+        let template = match done {
+            0 => "{msg} {spinner} {elapsed}",
+            _ => "{msg} {wide_bar} {human_pos} of {human_len}, {eta} left",
+        };
+        bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        bar.set_length(total);
         bar.set_position(done);
+        bar.tick();
     }
     bar.finish_and_clear();
 }
@@ -78,6 +83,7 @@ fn log_lines(label: &str, wait: impl Fn(Duration) -> bool) {
     let start = Instant::now();
     while wait(start.elapsed().clamp(FIRST_LINE, Duration::from_secs(60))) {
         let (done, total) = PROGRESS.counts();
-        tell(format_args!("{label}: {done} of {total} after {} s", start.elapsed().as_secs()));
+        let counts = if total > 0 { format!(": {done} of {total}") } else { String::new() };
+        tell(format_args!("{label}{counts} after {} s", start.elapsed().as_secs()));
     }
 }

@@ -1,68 +1,54 @@
-//! The commands that run a kernel over a batch: eval, grad, hessian, taylor, check and bench.
+//! The commands that run a kernel over a batch: eval, its derivatives, check and bench.
 
-use manygrad::{Difference, Inputs, Kernel, Of, Options, Results, Status};
+use manygrad::io::Pages;
+use manygrad::{Difference, Kernel, Of, Options, Status};
 use serde_json::json;
 
-use crate::args::{Assignment, Job, Run};
-use crate::inputs::{Values, open_kernel};
+use crate::args::{self, Assignment, Job, Output, Run};
+use crate::columns::Wanted;
+use crate::inputs::{Sources, Values, open_kernel, port};
 use crate::output::{Outputs, Report};
 use crate::progress::watch;
 use crate::{Outcome, Result, plot, print, show, tell};
 
-/// A run whose words have been checked and whose files have been read.
-struct Ready<'a> {
-    run: &'a Run,
-    kernel: Kernel,
-    values: Values,
-    options: Options,
-    outputs: Outputs,
-}
+/// The words after each `--along` or `--cotangent`.
+type Vectors = Vec<Vec<Assignment>>;
 
-impl<'a> Ready<'a> {
-    fn new(run: &'a Run) -> Result<Self> {
-        let (kernel, outputs) = (open_kernel(&run.job)?, Outputs::new(&run.output)?);
-        let values = Values::of_job(&kernel, &run.job)?;
-        Ok(Self { run, kernel, values, options: Options { sum: run.sum, ..run.job.options() }, outputs })
-    }
-
-    fn figure(&self, report: &Report, inputs: &Inputs) -> Result<plot::Figure> {
-        Ok(plot::evaluations(&self.run.job.kernel, report, inputs))
-    }
-
-    fn finish(&self, results: &Results) -> Result<Outcome> {
-        let report = Report::new(results, self.run.sum);
-        let is_plain = self.run.output.json || results.status.ndim() == 0;
-        if !is_plain || results.status.iter().any(|&status| status != Status::Ok) {
-            tell(report.summary("evaluation"));
-        }
-        self.outputs.deliver(&report, |out| show::results(out, &report), || self.figure(&report, &self.values.views()))
-    }
-}
-
-pub fn derive(of: Of, run: &Run) -> Result<Outcome> {
-    let ready = Ready::new(run)?;
-    ready.finish(&watch("running", || ready.kernel.run(of, &ready.values.views(), &ready.options))?)
-}
-
-/// `along` has the words after each `--along`. The first is a direction, and so is any other whose input is given.
-pub fn taylor(mut run: Run, along: impl Iterator<Item = Vec<Assignment>>, order: usize) -> Result<Outcome> {
-    let mut directions: Vec<Assignment> = Vec::new();
-    for (index, word) in along.flat_map(|words| words.into_iter().enumerate()) {
+/// Reads a job's inputs and its vector. Of the words after an option, the first belongs to the vector, and so does any
+/// other whose input has a value without it. The rest are inputs.
+fn read(kernel: &Kernel, job: &mut Job, words: Vectors) -> Result<(Values, Values)> {
+    let mut vector: Vec<Assignment> = Vec::new();
+    for (index, word) in words.into_iter().flat_map(|words| words.into_iter().enumerate()) {
         let has = |words: &[Assignment]| words.iter().any(|other| other.0 == word.0);
-        let is_given = has(&run.job.inputs) || run.job.table.is_some();
-        if index == 0 || (is_given && !has(&directions)) { directions.push(word) } else { run.job.inputs.push(word) }
+        let is_given = has(&job.inputs) || job.table.is_some() || port(kernel, &word.0).is_some_and(|it| it.shared);
+        if index == 0 || (is_given && !has(&vector)) { vector.push(word) } else { job.inputs.push(word) }
     }
-    let ready = Ready::new(&run)?;
-    let along = Values::read(&ready.kernel, &directions)?;
-    ready.finish(&watch("running", || {
-        ready.kernel.taylor(&ready.values.views(), &along.views(), order, &ready.options)
-    })?)
+    watch("reading", || {
+        let wanted = Wanted { expressions: vector.iter().map(|word| &word.1[..]).collect(), ..Wanted::default() };
+        let sources = Sources::open(kernel, job, wanted)?;
+        Ok((sources.inputs(Pages::Last)?, sources.read_all(&vector, Pages::Last)?))
+    })
 }
 
-pub fn check(run: &Run) -> Result<Outcome> {
-    let ready = Ready::new(run)?;
-    let inputs = ready.values.views();
-    let check = watch("checking", || ready.kernel.check(&inputs, &ready.options))?;
+pub fn derive(of: Of, mut run: Run, vector: Vectors) -> Result<Outcome> {
+    let (kernel, outputs) = (open_kernel(&run.job)?, Outputs::new(&run.output)?);
+    let (inputs, vector) = read(&kernel, &mut run.job, vector)?;
+    let (inputs, options) = (inputs.views(), Options { sum: run.sum, ..run.job.options() });
+    let results = watch("running", || kernel.run_with(of, &inputs, &vector.views(), &options))?;
+    let report = Report::new(&results, run.sum);
+    let is_plain = run.output.json || results.status.ndim() == 0;
+    if !is_plain || results.status.iter().any(|&status| status != Status::Ok) {
+        tell(report.summary("evaluation"));
+    }
+    let figure = || Ok(plot::evaluations(&run.job.kernel, &report, &inputs));
+    outputs.deliver(&report, |out| show::results(out, &report), figure)
+}
+
+pub fn check(job: &Job, output: &Output) -> Result<Outcome> {
+    let (kernel, outputs) = (open_kernel(job)?, Outputs::new(output)?);
+    let values = watch("reading", || Values::of_job(&kernel, job))?;
+    let inputs = values.views();
+    let check = watch("checking", || kernel.check(&inputs, &job.options()))?;
     let mut report = Report::new(&check.results, false);
     report.extra.extend([
         ("passed", check.passed().into()),
@@ -88,18 +74,20 @@ pub fn check(run: &Run) -> Result<Outcome> {
         verdict("the interpreter against finite differences", &check.finite_differences),
     ]
     .join("\n");
-    if run.output.json && !check.passed() {
+    if output.json && !check.passed() {
         tell(&verdicts);
     }
-    let outcome =
-        ready.outputs.deliver(&report, |out| writeln!(out, "{verdicts}"), || ready.figure(&report, &inputs))?;
+    let figure = || Ok(plot::evaluations(&job.kernel, &report, &inputs));
+    let outcome = outputs.deliver(&report, |out| writeln!(out, "{verdicts}"), figure)?;
     Ok(if check.passed() { outcome } else { Outcome::Faulted })
 }
 
-pub fn bench(job: &Job, of: Of, batch: usize, json: bool) -> Result<Outcome> {
-    let kernel = open_kernel(job)?;
-    let values = Values::of_job(&kernel, job)?;
-    let bench = kernel.bench(of, &values.views(), batch, &job.options())?;
+pub fn bench(args: args::Bench, along: Vectors) -> Result<Outcome> {
+    let args::Bench { what, batch, cotangent, json, mut job, .. } = args;
+    let kernel = open_kernel(&job)?;
+    let (inputs, vector) =
+        read(&kernel, &mut job, along.into_iter().chain(cotangent.into_iter().map(|it| vec![it])).collect())?;
+    let bench = kernel.bench_with(what.of(), &inputs.views(), &vector.views(), batch, &job.options())?;
     let manygrad::Bench { resident_per_s, host_per_s, compile_s, device } = bench;
     print(|out| {
         if json {

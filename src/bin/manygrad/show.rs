@@ -7,12 +7,12 @@ use manygrad::io::{Named, element_names, unravel};
 use crate::output::Report;
 
 /// A batch of more rows than this shows only its ends.
-const MOST_ROWS: usize = 12;
+pub const MOST_ROWS: usize = 12;
 /// Columns beyond this many letters are left out.
 const WIDTH: usize = 120;
 /// The most elements of one array that a single evaluation shows.
 const MOST_ELEMENTS: usize = 36;
-const HINT: &str = "--json, -o FILE.csv or -o FILE.npz gives every result";
+pub const HINT: &str = "--json, -o FILE.csv or -o FILE.npz gives every result";
 
 /// A number to 7 significant digits, with no trailing zeros.
 pub fn number(value: f64) -> String {
@@ -58,25 +58,25 @@ pub fn row_shape<'a>(named: &'a Named) -> &'a [usize] {
 }
 
 pub fn cell(named: &Named, place: usize) -> String {
-    let value = named.at(place);
+    let value = named.array.at(place);
     named.cells.text(value).map_or_else(|| number(value), |text| text.replace(char::is_control, " "))
 }
 
 /// A line for each result of one evaluation, or a row for each of a batch's first and last few.
 pub fn results(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let single: Vec<&Named> = report.arrays.iter().filter(|named| named.row_axes == 0).collect();
-    let cut = if single.is_empty() { batch(out, report)? } else { lines(out, &single)? };
+    let single = || report.arrays.iter().filter(|named| named.row_axes == 0);
+    let cut = if single().count() == 0 { batch(out, report)? } else { lines(out, single(), 0)? };
     if cut { writeln!(out, "({HINT})") } else { Ok(()) }
 }
 
-/// Gives whether anything was left out.
-fn lines(out: &mut dyn Write, arrays: &[&Named]) -> io::Result<bool> {
+/// One row of each array. Gives whether anything was left out.
+pub fn lines<'a>(out: &mut dyn Write, arrays: impl Iterator<Item = &'a Named<'a>>, row: usize) -> io::Result<bool> {
     let (mut rows, mut cut) = (Vec::new(), false);
     for named in arrays {
-        let shape = named.array.shape();
+        let shape = row_shape(named);
         let all: usize = shape.iter().product();
         let across = shape.last().map_or(1, |&length| length.max(1));
-        let cells: Vec<String> = (0..all.min(MOST_ELEMENTS)).map(|place| cell(named, place)).collect();
+        let cells: Vec<String> = (0..all.min(MOST_ELEMENTS)).map(|place| cell(named, row * all + place)).collect();
         for (index, run) in cells.chunks(across).flat_map(|row| row.chunks(6)).enumerate() {
             rows.push([&[if index == 0 { named.name.clone() } else { String::new() }], run].concat());
         }

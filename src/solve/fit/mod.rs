@@ -3,6 +3,7 @@
 mod curves;
 mod long;
 mod program;
+mod reduce;
 mod report;
 mod residuals;
 mod stages;

@@ -30,9 +30,9 @@ pub struct Starts<'a> {
     origins: Vec<Origin<'a>>,
 }
 
-/// The job that computes a start formula for each curve.
-fn summary(curves: &Curves, name: &str, formula: &str) -> Result<Job> {
-    let text = Text { name: format!("the start of {name}"), text: formula.into() };
+/// The job that computes a formula for each curve. Messages call it `what`.
+pub fn summary(curves: &Curves, what: &str, formula: &str) -> Result<Job> {
+    let text = Text { name: what.into(), text: formula.into() };
     let formula = Formula::parse(formula).map_err(|error| text.error(error))?;
     let width =
         |column: &&super::curves::Column| column.per_point.unwrap_or(crate::ir::Source::<f64>::width(&column.rows));
@@ -40,10 +40,7 @@ fn summary(curves: &Curves, name: &str, formula: &str) -> Result<Job> {
         curves.columns.iter().filter(|it| !it.name.is_empty() && it.ty == Ty::Float && width(it) == 1).collect();
     if let Some(stray) = formula.names().into_iter().find(|name| usable.iter().all(|it| it.name != *name)) {
         let names = usable.iter().map(|it| &it.name[..]);
-        refuse!(
-            "the start of `{name}` uses `{stray}`, which is not known for each curve; {}",
-            suggest(stray, "known names", names)
-        );
+        refuse!("{what} uses `{stray}`, which is not known for each curve; {}", suggest(stray, "known names", names));
     }
     let names: Vec<&str> = usable.iter().filter(|it| it.per_point.is_some()).map(|it| &it.name[..]).collect();
     let required = if curves.design.gaps { &names[..] } else { &names[..1] };
@@ -54,12 +51,32 @@ fn summary(curves: &Curves, name: &str, formula: &str) -> Result<Job> {
     Ok(Job::new(program.clone(), form, Math::Accurate, Box::new(move |_| Ok(program.clone()))))
 }
 
+/// The value of a [`summary`] for each of some curves.
+pub fn summarize(curves: &Curves, job: &Job, rows: &[usize], options: &Options) -> Result<Vec<f64>> {
+    let mut values = vec![0.0; rows.len()];
+    curves.feeding(rows, |all: &Feed<f64>| {
+        let columns =
+            job.program.inputs.iter().filter_map(|port| curves.columns.iter().position(|it| it.name == port.name));
+        let feed = Feed::new(columns.map(|at| (all.sources[at], all.shared[at])));
+        job.run(
+            &mut Placement::cpu(),
+            &feed,
+            Sink::Rows(vec![&mut values]),
+            &mut vec![0; rows.len()],
+            &options.progress.quiet(),
+        )
+    })?;
+    Ok(values)
+}
+
 impl<'a> Starts<'a> {
     pub fn new(kernel: &Kernel, fit: &'a Fit, curves: &'a Curves) -> Result<Self> {
         let origin = |(parameter, (_, port)): (&'a crate::Parameter, _)| match &parameter.start {
             Start::Values(values) => Ok(Origin::Values(rows_for(port, values, &curves.batch))),
             Start::Formula(formula) => kernel
-                .linked((&curves.design, formula), || summary(curves, &parameter.name, formula))
+                .linked((&curves.design, formula), || {
+                    summary(curves, &format!("the start of `{}`", parameter.name), formula)
+                })
                 .map(Origin::Formula),
         };
         Ok(Self {
@@ -80,25 +97,9 @@ impl<'a> Starts<'a> {
                 }
                 Origin::Formula(job) => job,
             };
-            let mut values = vec![0.0; rows.len()];
-            curves.feeding(rows, |all: &Feed<f64>| {
-                let columns = job
-                    .program
-                    .inputs
-                    .iter()
-                    .filter_map(|port| curves.columns.iter().position(|it| it.name == port.name));
-                let feed = Feed::new(columns.map(|at| (all.sources[at], all.shared[at])));
-                job.run(
-                    &mut Placement::cpu(),
-                    &feed,
-                    Sink::Rows(vec![&mut values]),
-                    &mut vec![0; rows.len()],
-                    &options.progress.quiet(),
-                )
-            })?;
             starts
                 .chunks_mut(width)
-                .zip(values)
+                .zip(summarize(curves, job, rows, options)?)
                 .for_each(|(vector, value)| vector[offset..][..port.width()].fill(value));
         }
         Ok(starts)

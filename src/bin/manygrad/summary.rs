@@ -1,0 +1,69 @@
+//! What fit and minimize print for people.
+
+use std::io::{self, Write};
+
+use manygrad::Status;
+
+use crate::output::Report;
+use crate::quantity::{Quantity, quantile};
+use crate::show::{self, HINT, MOST_ROWS};
+
+/// The most parameters and minima that are listed.
+const MOST_PARAMETERS: usize = 40;
+
+fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+    cells.map(String::from).to_vec()
+}
+
+/// One fit's parameters, a row for each of a few fits, or the spread of each parameter over many.
+pub fn fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let cut = match report.results.status.len() {
+        1 => one_fit(out, report)?,
+        0..=MOST_ROWS => show::batch(out, report)?,
+        _ => many_fits(out, report).map(|()| true)?,
+    };
+    if cut { writeln!(out, "({HINT})") } else { Ok(()) }
+}
+
+/// Each element of each parameter, with its standard error and whether it is on a bound.
+fn parameters<'a>(report: &'a Report) -> impl Iterator<Item = (Quantity<'a>, (Quantity<'a>, Quantity<'a>))> {
+    let errors = report.quantities("stderr").zip(report.quantities("at_bound"));
+    report.quantities("params").zip(errors).take(MOST_PARAMETERS)
+}
+
+/// Gives whether anything was left out.
+fn one_fit(out: &mut dyn Write, report: &Report) -> io::Result<bool> {
+    let mut rows = vec![row(["", "value", "stderr"])];
+    for (value, (stderr, at_bound)) in parameters(report) {
+        let stderr = if at_bound.at(0) == 1.0 { "on a bound".into() } else { show::rounded(stderr.at(0), 3) };
+        rows.push(vec![value.name.clone(), show::number(value.at(0)), stderr]);
+    }
+    let others = ["derived", "cost", "dof", "iterations"].into_iter().flat_map(|kind| report.quantities(kind));
+    rows.extend(others.map(|quantity| vec![quantity.name.clone(), show::number(quantity.at(0))]));
+    rows.extend(report.results.status.iter().map(|status| row(["status", status.name()])));
+    show::columns(out, &rows, false)?;
+    let is_extra = |kind| report.results.get(kind).is_some();
+    Ok(report.quantities("params").count() > MOST_PARAMETERS || is_extra("covariance") || is_extra("residuals"))
+}
+
+fn many_fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let converged = report.rows_with(|status| status == Status::Converged);
+    if converged.is_empty() {
+        return show::batch(out, report).map(drop);
+    }
+    let spread_of = |quantity: &Quantity| {
+        let sorted = quantity.sorted(&converged);
+        let figures = [0.5, 0.05, 0.95].map(|share| show::rounded(quantile(&sorted, share), 5));
+        [quantity.name.clone()].into_iter().chain(figures).collect::<Vec<_>>()
+    };
+    let mut rows = vec![row(["converged", "median", "5%", "95%", "median stderr", "on a bound"])];
+    for (value, (stderr, at_bound)) in parameters(report) {
+        let share = converged.iter().map(|&row| at_bound.at(row)).sum::<f64>() / converged.len() as f64;
+        let on_bound = if share > 0.0 { format!("{}%", show::rounded(100.0 * share, 2)) } else { String::new() };
+        let stderr = show::rounded(quantile(&stderr.sorted(&converged), 0.5), 3);
+        rows.push([spread_of(&value), vec![stderr, on_bound]].concat());
+    }
+    let others = report.quantities("derived").chain([report.reduced_cost()]).chain(report.quantities("iterations"));
+    rows.extend(others.map(|quantity| spread_of(&quantity)));
+    show::columns(out, &rows, false)
+}
