@@ -43,12 +43,17 @@ def fit(function, weight, low, high, tolerance, bits):
     values = [function(x) for x in xs]
 
     def errors(coefficients):
-        return np.array([float((y - mp.polyval(coefficients, x, asc=True)) * w) for x, y, w in zip(xs, values, weights)])
+        return np.array(
+            [
+                float((y - mp.polyval(coefficients, x, asc=True)) * w)
+                for x, y, w in zip(xs, values, weights, strict=True)
+            ]
+        )
 
     def improve(coefficients, first):
         basis = np.vander(np.array(xs, float), len(coefficients), increasing=True) * np.array(weights, float)[:, None]
         steps = minimax(basis[:, first:], errors(coefficients))
-        coefficients[first:] = [c + mp.mpf(step) for c, step in zip(coefficients[first:], steps)]
+        coefficients[first:] = [c + mp.mpf(step) for c, step in zip(coefficients[first:], steps, strict=True)]
 
     coefficients = [mp.mpf(0)]
     while abs(errors(coefficients)).max() > tolerance:
@@ -138,7 +143,10 @@ def source(bits):
         listed = ", ".join(map(text, parts))
         return f"const {name} = {listed};" if len(parts) == 1 else f"const {name} = array({listed});"
 
-    lines = ["// Written by fit.py. An array is a sum of pieces, all but the last short enough to multiply exactly.", ""]
+    lines = [
+        "// Written by fit.py. An array is a sum of pieces, all but the last short enough to multiply exactly.",
+        "",
+    ]
     halves = [bits // 2, bits]
     for name, value, widths in [
         ("LN2", mp.ln2, halves),

@@ -23,12 +23,31 @@ pub fn sign(b: &mut Builder, x: Value) -> Value {
     b.select(positive, one, rest)
 }
 
-/// `x - y * whole(x / y)`: WGSL's remainder if `whole` is `Trunc`, and NumPy's if it is `Floor`.
-pub fn remainder(b: &mut Builder, x: Value, y: Value, whole: Op) -> Value {
+fn whole_times(b: &mut Builder, x: Value, y: Value) -> Value {
     let quotient = b.div(x, y);
-    let times = b.op(whole, &[quotient]);
+    b.op(Op::Trunc, &[quotient])
+}
+
+/// WGSL's remainder, `x - y * trunc(x / y)`.
+pub fn remainder(b: &mut Builder, x: Value, y: Value) -> Value {
+    let times = whole_times(b, x, y);
     let taken = b.mul(y, times);
     b.sub(x, taken)
+}
+
+/// NumPy's remainders, which have the sign of `like`: `x` for `fmod`, and `y` for `mod`. They are exact where
+/// multiply-adds are fused and the quotient has at most twice a float's digits, so `1 % 0.1` is just under 0.1.
+pub fn exact_remainder(b: &mut Builder, x: Value, y: Value, like: Value) -> Value {
+    let minus_y = b.op(Op::Neg, &[y]);
+    let left = (0..2).fold(x, |left, _| {
+        let times = whole_times(b, left, y);
+        let (none, less) = (b.with(Op::Eq, times, 0.0), b.op(Op::Fma, &[times, minus_y, left]));
+        b.select(none, left, less)
+    });
+    let (wanted, size) = (sign(b, like), b.op(Op::Abs, &[y]));
+    let (agreement, step) = (b.mul(wanted, left), b.mul(wanted, size));
+    let (overshot, back) = (b.with(Op::Lt, agreement, 0.0), b.add(left, step));
+    b.select(overshot, back, left)
 }
 
 /// A driver may take `x != x` for false, so this asks only of a value that is not finite whether it is large.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use super::{Scalar, Ty};
 
@@ -122,6 +123,7 @@ pub struct Progress {
     done: AtomicU64,
     total: AtomicU64,
     cancelled: std::sync::Arc<AtomicBool>,
+    deadline: Option<Instant>,
 }
 
 /// The run was cancelled through its [`Progress`].
@@ -130,6 +132,11 @@ pub struct Progress {
 pub struct Cancelled;
 
 impl Progress {
+    /// One that cancels its run at a deadline, with no other thread to watch it.
+    pub fn until(deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..Self::default() }
+    }
+
     /// How many evaluations or problems are finished, and how many there are.
     pub fn counts(&self) -> (u64, u64) {
         (self.done.load(Relaxed), self.total.load(Relaxed))
@@ -150,11 +157,12 @@ impl Progress {
     }
 
     pub(crate) fn check(&self) -> Result<(), Cancelled> {
-        if self.cancelled.load(Relaxed) { Err(Cancelled) } else { Ok(()) }
+        let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        if late || self.cancelled.load(Relaxed) { Err(Cancelled) } else { Ok(()) }
     }
 
     /// One for inner work: it is cancelled with this one, and its counts go nowhere.
     pub(crate) fn quiet(&self) -> Self {
-        Self { cancelled: self.cancelled.clone(), ..Self::default() }
+        Self { cancelled: self.cancelled.clone(), deadline: self.deadline, ..Self::default() }
     }
 }

@@ -46,10 +46,10 @@ fn lookup(name: &str) -> Option<(usize, Takes, Body)> {
         "clamp" | "clip" => code(3, Numbers, |b, it| compose::clamp(b, it[0], it[1], it[2])),
         "sign" => code(1, Numbers, |b, it| compose::sign(b, it[0])),
         "%" | "fmod" => code(2, Numbers, |b, it| match b[it[0]].ty {
-            Ty::Float => compose::remainder(b, it[0], it[1], Op::Trunc),
+            Ty::Float => compose::exact_remainder(b, it[0], it[1], it[0]),
             _ => b.op(Op::Rem, it),
         }),
-        "mod" | "remainder" => code(2, Floats, |b, it| compose::remainder(b, it[0], it[1], Op::Floor)),
+        "mod" | "remainder" => code(2, Floats, |b, it| compose::exact_remainder(b, it[0], it[1], it[1])),
         "square" => code(1, Numbers, |b, it| b.mul(it[0], it[0])),
         "radians" | "deg2rad" => code(1, Floats, |b, it| b.with(Op::Mul, it[0], PI / 180.0)),
         "degrees" | "rad2deg" => code(1, Floats, |b, it| b.with(Op::Mul, it[0], 180.0 / PI)),

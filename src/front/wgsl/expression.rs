@@ -237,7 +237,7 @@ impl<'a> Translator<'a, '_> {
             (&Expression::Binary { op, .. }, _) => match (op, types) {
                 (BinaryOperator::Multiply, &[left, right]) if is_linear(left, right) => product(b, args, left),
                 (BinaryOperator::Modulo, _) if b[args[0][0]].ty == Ty::Float => {
-                    broadcast(b, args, |b, it| compose::remainder(b, it[0], it[1], Op::Trunc))
+                    broadcast(b, args, |b, it| compose::remainder(b, it[0], it[1]))
                 }
                 (BinaryOperator::Greater | BinaryOperator::GreaterEqual, _) => {
                     broadcast(b, args, |b, it| b.op(binary(op).1, &[it[1], it[0]]))
