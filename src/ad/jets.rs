@@ -15,7 +15,8 @@ pub enum Algebra {
     Directions,
     /// Slot `k` is derivative `k + 1` along one direction.
     Orders,
-    /// The one slot is 2 where the value is reached through an infinite slope, and otherwise less.
+    /// The one slot is a mark: 0 where the value does not vary, a [`rules::Steep`] where it varies through an infinite
+    /// slope, and otherwise 1.
     Singularity,
 }
 
@@ -61,17 +62,32 @@ impl Jets {
         } else {
             let floats =
                 args.iter().copied().enumerate().filter(|&(_, arg)| b[arg].ty == Ty::Float).collect::<Vec<_>>();
-            let slope = self.chain(b, &floats, slot, |b, at| rules::partial(b, op, &args, value, at));
-            match slope.filter(|_| self.algebra == Algebra::Singularity) {
-                Some(mark) if let Some(singular) = rules::is_singular(b, op, &args, value) => {
-                    let two = b.float(2.0);
-                    Some(b.select(singular, two, mark))
-                }
-                _ => slope,
+            match self.algebra {
+                Algebra::Singularity => self.mark(b, op, &args, value),
+                _ => self.chain(b, &floats, slot, |b, at| rules::partial(b, op, &args, value, at)),
             }
         };
         self.slots.insert((value, slot), slope);
         slope
+    }
+
+    /// The greatest mark that an operand passes on. The loser of a `min` or `max` passes on none.
+    fn mark(&mut self, b: &mut Builder, op: Op, args: &[Value], out: Value) -> Option<Value> {
+        let mut greatest = None;
+        for (at, &arg) in args.iter().enumerate() {
+            let Some(mut mark) = self.get(b, arg, 0) else { continue };
+            let zero = b.float(0.0);
+            if matches!(op, Op::Min | Op::Max) {
+                let wins = b.eq(out, arg);
+                mark = b.select(wins, mark, zero);
+            } else if let Some((singular, steep)) = rules::is_singular(b, op, args, out, at) {
+                let (varies, raised) = (b.lt(zero, mark), b.with(Op::Max, mark, f64::from(steep as u8)));
+                let through = b.and(singular, varies);
+                mark = b.select(through, raised, mark);
+            }
+            greatest = Some(greatest.map_or(mark, |other| b.max(other, mark)));
+        }
+        greatest
     }
 
     pub fn or_zero(&mut self, b: &mut Builder, value: Value, slot: usize) -> Value {

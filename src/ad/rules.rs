@@ -131,15 +131,33 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
     b.with(Op::Mul, value, factor)
 }
 
-/// Whether the operation's slope is infinite here, for those whose value is still finite.
-pub fn is_singular(b: &mut Builder, op: Op, args: &[Value], out: Value) -> Option<Value> {
+/// Why a slope is infinite. The numbers are marks of [`Algebra::Singularity`](super::jets::Algebra).
+#[derive(Clone, Copy)]
+pub enum Steep {
+    /// A pole or the edge of a domain. It is reported only where the value that it leads to is finite.
+    Edge = 2,
+    /// A root or a power at zero.
+    Root = 3,
+}
+
+/// Whether the partial derivative by the operand `at` is infinite here, for operations where that is no mere overflow.
+pub fn is_singular(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -> Option<(Value, Steep)> {
+    let edge = |b: &mut Builder, x: Value, place: f64| Some((b.with(Op::Eq, x, place), Steep::Edge));
     match op {
-        Op::Sqrt | Op::Hypot => Some(b.with(Op::Eq, out, 0.0)),
-        Op::Pow => {
+        Op::Sqrt | Op::Hypot => Some((b.with(Op::Eq, out, 0.0), Steep::Root)),
+        Op::Pow if at == 0 => {
             let at_zero = b.with(Op::Eq, args[0], 0.0);
             let (below_one, varies) = (b.with(Op::Lt, args[1], 1.0), b.with(Op::Ne, args[1], 0.0));
             let steep = b.and(below_one, varies);
-            Some(b.and(at_zero, steep))
+            Some((b.and(at_zero, steep), Steep::Root))
+        }
+        Op::Div => edge(b, args[1], 0.0),
+        Op::InverseSqrt | Op::Log | Op::Log2 | Op::Log10 => edge(b, args[0], 0.0),
+        Op::Log1p => edge(b, args[0], -1.0),
+        Op::Asin | Op::Acos | Op::Acosh | Op::Atanh | Op::Atan2 => {
+            let sizes: Vec<Value> = args.iter().map(|&arg| b.op(Op::Abs, &[arg])).collect();
+            let size = b.max(sizes[0], sizes[sizes.len() - 1]);
+            edge(b, size, if op == Op::Atan2 { 0.0 } else { 1.0 })
         }
         _ => None,
     }

@@ -3,6 +3,7 @@
 use super::forward::{Ends, Pass, all_slots};
 use super::jets::Algebra;
 use super::reverse::{self, Plan};
+use super::rules::Steep;
 use crate::ir::*;
 
 /// How a gradient or Jacobian is computed. The results are the same.
@@ -319,9 +320,12 @@ impl Ends for Request<'_> {
         b.float(1.0)
     }
 
-    fn sink(&self, b: &mut Builder, port: usize, _: Value, _: Value, slots: &[Value]) {
+    fn sink(&self, b: &mut Builder, port: usize, _: Value, value: Value, slots: &[Value]) {
         if self.outputs.contains(&port) {
-            let singular = b.with(Op::Eq, slots[0], 2.0);
+            let [edge, root] = [Steep::Edge, Steep::Root].map(|it| b.with(Op::Eq, slots[0], f64::from(it as u8)));
+            let finite = b.op(Op::IsFinite, &[value]);
+            let hidden = b.and(edge, finite);
+            let singular = b.or(root, hidden);
             b.fault(singular, Fault::Singular);
         }
     }

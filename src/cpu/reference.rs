@@ -147,7 +147,7 @@ impl State<'_> {
         match &self.program[value].def {
             Def::Op(op, args) => op.eval(&self.get(args), self.program.precision),
             Def::Load(array, index) => match (&self.arrays[array.index()][..], self.number(*index)) {
-                ([], 0) => Scalar::of(self.program[value].ty, 0.0),
+                ([], _) => Scalar::of(self.program[value].ty, 0.0),
                 (scalars, index) => scalars[index as usize],
             },
             def => unreachable!("{def:?} has no instruction"),

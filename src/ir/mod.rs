@@ -98,7 +98,7 @@ pub enum Def {
     /// Computed by an [`Inst::Def`]. Operations are pure and total, so they may run when they are not needed.
     Op(Op, Args),
     /// Read by an [`Inst::Def`] at a `u32` index. Whoever builds a load or store keeps the index in range, except
-    /// that element 0 of an empty open input may be read, and gives anything.
+    /// that the first [`Port::width`] elements of an empty open input may be read, and gives anything.
     Load(Array, Value),
     /// A parameter or result of a region or call.
     Bound,

@@ -84,7 +84,7 @@ impl Definition {
         let lowered = match &self.source {
             Source::Wgsl(wgsl) => {
                 let keep = Keep { literals: wrap.is_some(), notes };
-                let lowered = wgsl.lower(precision, keep).map_err(|error| self.text.error(error))?;
+                let lowered = wgsl.lower(precision, keep, true).map_err(|error| self.text.error(error))?;
                 if wrap.is_none() {
                     return Ok(lowered);
                 }
@@ -130,6 +130,9 @@ impl Definition {
                 return Ok(lowered);
             }
             _ if literals => self.lower_with_literal_inputs(form.precision)?,
+            Source::Wgsl(wgsl) => {
+                wgsl.lower(form.precision, Keep::default(), form.careful).map_err(|error| self.text.error(error))?
+            }
             _ => self.lower(form.precision, false, None)?,
         };
         let prepare = |program| opt::optimize(opt::limit_steps(opt::tidy(program), form.max_steps));
@@ -232,7 +235,8 @@ impl Definition {
         if chosen.is_empty() {
             refuse!("the kernel has no float parameter to differentiate; name an override in wrt");
         }
-        for Custom { name, span, function, .. } in program.customs.iter() {
+        let bodies = program.customs.iter().flat_map(|it| [(it, &it.function), (it, &it.rule)]);
+        for (Custom { name, span, .. }, function) in bodies {
             let port = |inst: &Inst| {
                 function
                     .loaded(inst)

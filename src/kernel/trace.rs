@@ -63,6 +63,8 @@ struct Recorder {
     options: TraceOptions,
     kept: usize,
     seen_nan: bool,
+    /// How many of the innermost loops in progress have run nothing of the source's yet.
+    silent: usize,
 }
 
 impl Recorder {
@@ -101,13 +103,17 @@ impl Recorder {
         };
         match event {
             Event::Note(note, values) => match &note.name {
-                Some(name) => self.begin(name, note.span.line, numbers(values), true),
+                Some(name) => {
+                    self.silent = 0;
+                    self.begin(name, note.span.line, numbers(values), true);
+                }
                 None => {
                     self.innermost().value = numbers(values).concat();
                     self.end();
                 }
             },
             Event::LoopStart(span) => {
+                self.silent += 1;
                 self.begin("loop", span.line, Vec::new(), true);
                 self.innermost().value = vec![0.0];
             }
@@ -121,11 +127,9 @@ impl Recorder {
             Event::LoopEnd => {
                 self.end_trip();
                 // A loop that only copies an array is the compiler's own.
-                let it = self.innermost();
-                if it.value[0] > 0.0
-                    && !it.children.is_empty()
-                    && it.children.iter().all(|trip| trip.children.is_empty() && trip.omitted == 0)
-                {
+                let copies = self.silent > 0 && self.innermost().value[0] > 0.0;
+                self.silent = self.silent.saturating_sub(1);
+                if copies {
                     self.open.pop();
                 } else {
                     self.end();
@@ -159,7 +163,7 @@ impl Kernel {
         // A WGSL kernel's own call is among the events. Others get one.
         let own_call = matches!(self.definition().source, compile::Source::Wgsl(_));
         let options_kept = TraceOptions { depth: keep.depth.saturating_add(own_call.into()), ..keep };
-        let mut recorder = Recorder { open: Vec::new(), options: options_kept, kept: 0, seen_nan: false };
+        let mut recorder = Recorder { open: Vec::new(), options: options_kept, kept: 0, seen_nan: false, silent: 0 };
         recorder.begin(self.name(), 1, row, true);
         let (outputs, word) = observe(&program, &scalars, &mut |event| recorder.event(event));
         let mut root = std::mem::take(recorder.innermost());

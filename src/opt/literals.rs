@@ -1,5 +1,7 @@
 //! The pass that wraps every literal. It also sets the precision of a program that was recorded in `f64`.
 
+use rustc_hash::FxHashMap;
+
 use crate::ir::{Builder, Copier, Def, Inst, Op, Precision, Program, Rewrite, Value, replays};
 
 /// A float literal of a kernel's source.
@@ -13,7 +15,8 @@ pub struct Literal {
     pub column: u32,
 }
 
-/// Replaces each [`Op::Literal`] by what `wrap` builds, which may declare inputs. Notes are dropped unless kept.
+/// Replaces each [`Op::Literal`] by what `wrap` builds, which may declare inputs. It is asked once for each literal,
+/// however often inlining has copied that. Notes are dropped unless kept.
 pub fn wrap_literals(
     program: &Program,
     precision: Precision,
@@ -21,33 +24,35 @@ pub fn wrap_literals(
     wrap: &mut dyn FnMut(&mut Builder, Literal) -> Value,
 ) -> Program {
     let mut b = Builder::new(precision);
-    let results = Wrapper { cx: Copier::same_interface(program, &mut b), keep_notes, wrap }.block(&program.body);
+    let (mut cx, mut wrapped) = (Copier::same_interface(program, &mut b), FxHashMap::default());
+    program.body.walk(&mut |inst| {
+        if let Inst::Def(old) = *inst
+            && let Def::Op(Op::Literal, args) = &program[old].def
+            && let Some(constant) = program.constant(args[0])
+        {
+            let span = program[old].span;
+            cx.at(span);
+            let literal = Literal { value: constant.to_f64(), line: span.line, column: span.column };
+            let new = *wrapped.entry((span, constant)).or_insert_with(|| wrap(cx.b, literal));
+            cx.set(old, new);
+        }
+    });
+    let results = Wrapper { cx, keep_notes }.block(&program.body);
     b.finish(results)
 }
 
-struct Wrapper<'a, 'w> {
+struct Wrapper<'a> {
     cx: Copier<'a>,
     keep_notes: bool,
-    wrap: &'w mut dyn FnMut(&mut Builder, Literal) -> Value,
 }
 
-replays!(Wrapper<'a, '_>);
+replays!(Wrapper<'a>);
 
-impl<'a> Rewrite<'a> for Wrapper<'a, '_> {
+impl<'a> Rewrite<'a> for Wrapper<'a> {
     fn inst(&mut self, inst: &'a Inst) {
-        let from = self.cx.from;
         match *inst {
             Inst::Note(_) if !self.keep_notes => {}
-            Inst::Def(old)
-                if let Def::Op(Op::Literal, args) = &from[old].def
-                    && let Some(constant) = from.constant(args[0]) =>
-            {
-                let span = from[old].span;
-                self.cx.at(span);
-                let new =
-                    (self.wrap)(self.cx.b, Literal { value: constant.to_f64(), line: span.line, column: span.column });
-                self.cx.set(old, new);
-            }
+            Inst::Def(old) if matches!(self.cx.from[old].def, Def::Op(Op::Literal, _)) => {}
             _ => self.copy(inst),
         }
     }

@@ -89,3 +89,15 @@ impl Known {
         self.inputs.iter().map(|(name, array)| (&name[..], array.into())).collect()
     }
 }
+
+/// Scalar inputs by name.
+pub fn scalars<'a>(inputs: &[(&'a str, f64)]) -> Vec<(&'a str, Array<'a>)> {
+    inputs.iter().map(|&(name, number)| (name, number.into())).collect()
+}
+
+/// The result must be an error whose message has each of `parts`.
+#[track_caller]
+pub fn assert_refused<T>(result: manygrad::Result<T>, parts: &[&str]) {
+    let Err(error) = result else { panic!("nothing was refused, where the message should have {parts:?}") };
+    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{parts:?} is not in: {error}");
+}

@@ -4,7 +4,7 @@ use naga::{MathFunction, TypeInner};
 
 use super::bits;
 use crate::front::compose::{clamp, sign};
-use crate::ir::{Builder, Op, Ty, Value};
+use crate::ir::{Builder, Fault, Op, Precision, Ty, Value};
 
 /// The built-in's spelling in WGSL.
 pub fn name(function: MathFunction) -> String {
@@ -30,12 +30,37 @@ pub fn dot(b: &mut Builder, x: &[Value], y: &[Value]) -> Value {
     each(b, Op::Mul, x, y).into_iter().reduce(|sum, term| b.add(sum, term)).expect("vectors are not empty")
 }
 
-fn length(b: &mut Builder, x: &[Value]) -> Value {
+/// A power of two, and the vector times that, whose squared length is well inside the range of floats. The quick form
+/// leaves it to the careful one to scale.
+fn in_range(b: &mut Builder, x: &[Value], careful: bool) -> (Value, Vec<Value>) {
+    let (limit, power) = if b.precision == Precision::F32 { (1e30, 80) } else { (1e270, 600) };
+    let (square, [zero, one, most]) = (dot(b, x, x), [0.0, 1.0, limit].map(|it| b.float(it)));
+    let (small, large) = (b.with(Op::Lt, square, 1.0 / limit), b.lt(most, square));
+    if !careful {
+        let positive = b.lt(zero, square);
+        let tiny = b.and(small, positive);
+        let outside = b.or(tiny, large);
+        b.fault(outside, Fault::Redo);
+        return (one, x.to_vec());
+    }
+    let [up, down] = [power, -power].map(|it| b.float(2_f64.powi(it)));
+    let lowered = b.select(large, down, one);
+    let scale = b.select(small, up, lowered);
+    (scale, each(b, Op::Mul, x, &[scale]))
+}
+
+fn norm(b: &mut Builder, x: &[Value]) -> Value {
+    let square = dot(b, x, x);
+    b.op(Op::Sqrt, &[square])
+}
+
+fn length(b: &mut Builder, x: &[Value], careful: bool) -> Value {
     if let [x] = *x {
         return b.op(Op::Abs, &[x]);
     }
-    let square = dot(b, x, x);
-    b.op(Op::Sqrt, &[square])
+    let (scale, scaled) = in_range(b, x, careful);
+    let norm = norm(b, &scaled);
+    b.div(norm, scale)
 }
 
 /// By minors along the first column.
@@ -67,6 +92,7 @@ pub fn call(
     function: MathFunction,
     args: &[Vec<Value>],
     first: &TypeInner,
+    careful: bool,
 ) -> Result<Vec<Vec<Value>>, String> {
     use MathFunction::*;
     let (x, y) = (&args[0][..], &args[args.len().min(2) - 1][..]);
@@ -79,14 +105,15 @@ pub fn call(
         }
         Frexp => return Ok(vec![unary(b, Op::Mantissa), unary(b, Op::Exponent)]),
         Dot => vec![dot(b, x, y)],
-        Length => vec![length(b, x)],
+        Length => vec![length(b, x, careful)],
         Distance => {
             let apart = each(b, Op::Sub, x, y);
-            vec![length(b, &apart)]
+            vec![length(b, &apart, careful)]
         }
         Normalize => {
-            let length = length(b, x);
-            each(b, Op::Div, x, &[length])
+            let (_, scaled) = in_range(b, x, careful);
+            let norm = norm(b, &scaled);
+            each(b, Op::Div, &scaled, &[norm])
         }
         Cross => {
             let turned = |v: &[Value], by: usize| [v[by], v[(by + 1) % 3], v[(by + 2) % 3]];

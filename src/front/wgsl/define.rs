@@ -1,6 +1,8 @@
 //! `--define`: replacing the initializer of a `const`.
 
-use super::tokens::{Kind, Tokens};
+use rustc_hash::FxHashSet;
+
+use super::tokens::{Kind, Token, Tokens};
 use crate::front::{Result, SourceError};
 use crate::ir::Span;
 
@@ -27,11 +29,18 @@ pub fn define(source: &str, name: &str, value: &str) -> Result<String> {
     // A bare whole number takes the type of what it replaces, so that DT=1 does not turn 1/DT into an integer division.
     let init = &tokens.all[old.init.clone()];
     let (first, last) = (init[0], init[init.len() - 1]);
+    let mut floats = FxHashSet::from_iter(["f32"]);
+    let is_float = |token: &Token, floats: &FxHashSet<&str>| token.kind == Kind::Float || floats.contains(token.text);
+    for it in consts.iter().filter(|it| !it.init.is_empty() && !matches!(tokens.text(it.init.start), "i32" | "u32")) {
+        if tokens.all[it.annotation.start..it.init.end].iter().any(|token| is_float(token, &floats)) {
+            floats.insert(tokens.text(it.name));
+        }
+    }
     let suffix = match first.text {
         _ if value.trim().parse::<i64>().is_err() || !old.annotation.is_empty() => "",
         text if text == "u32" || (first.kind == Kind::Integer && text.ends_with('u')) => "u",
         "i32" => "",
-        _ if init.iter().any(|token| token.kind == Kind::Float || token.text == "f32") => ".0",
+        _ if init.iter().any(|token| is_float(token, &floats)) => ".0",
         _ => "",
     };
     let replaced = first.offset..last.offset + last.text.len();

@@ -13,7 +13,8 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tokens::{Declaration, Kind, Tokens, float_value};
+use super::tokens::{Declaration, Kind, Tokens, float_value, in_word, is_shape};
+use crate::front::MAX_NESTING;
 use crate::ir::Op;
 
 pub const LITERAL: &str = "manygrad_literal";
@@ -23,7 +24,7 @@ pub const DEFAULT: &str = "manygrad_default_";
 /// With a private variable's name: the function that initializes it.
 pub const INIT: &str = "manygrad_init_";
 
-const PREDEFINED: [Op; 8] = [Op::Erf, Op::Erfc, Op::Lgamma, Op::Log1p, Op::Expm1, Op::Hypot, Op::Log10, Op::Detach];
+pub const PREDEFINED: [Op; 8] = [Op::Erf, Op::Erfc, Op::Lgamma, Op::Log1p, Op::Expm1, Op::Hypot, Op::Log10, Op::Detach];
 
 /// The built-ins whose first argument is a float however it is spelt, and whose result may be inexact.
 const FLOAT_FUNCTIONS: &str = "acos acosh asin asinh atan atan2 atanh cos cosh degrees distance exp exp2 inverseSqrt \
@@ -38,6 +39,8 @@ pub struct Edited {
     pub literals: Vec<(f64, usize)>,
     /// The predefined function that the call at an offset of `text` stands for.
     pub predefined: FxHashMap<usize, Op>,
+    /// The value of the name at an offset of `text`, where it is that of a const whose initializer is a whole number.
+    wholes: FxHashMap<usize, f64>,
 }
 
 impl Edited {
@@ -46,6 +49,7 @@ impl Edited {
             tokens,
             lift,
             declared: FxHashSet::default(),
+            aliases: FxHashMap::default(),
             consts: FxHashMap::default(),
             twinned: FxHashMap::default(),
             locals: FxHashMap::default(),
@@ -54,6 +58,16 @@ impl Edited {
         };
         editor.module();
         editor.out
+    }
+
+    /// The exact value of a piece of `text` that is a whole number or the name of one, with any signs and brackets.
+    pub fn whole_number(&self, range: Range<usize>) -> Option<f64> {
+        let piece = self.text.get(range.clone())?;
+        let rest = piece.trim_start_matches([' ', '(', '-']);
+        let (start, word) = (range.end - rest.len(), rest.trim_end_matches([' ', ')']));
+        let named = self.wholes.get(&start).copied().filter(|_| word.chars().all(in_word));
+        let sign = if piece.matches('-').count() % 2 == 0 { 1.0 } else { -1.0 };
+        Some(sign * named.or_else(|| float_value(word))?)
     }
 
     /// The source offset of the token at an offset of the edited text.
@@ -68,6 +82,8 @@ struct Editor<'a> {
     lift: bool,
     /// The names declared at module scope.
     declared: FxHashSet<&'a str>,
+    /// The position of the type that each alias stands for.
+    aliases: FxHashMap<&'a str, usize>,
     /// The keyword's position for each module-scope const.
     consts: FxHashMap<&'a str, usize>,
     /// Whether the const with its keyword at a position has a twin.
@@ -77,10 +93,6 @@ struct Editor<'a> {
     /// The local names in scope, in order of declaration.
     scope: Vec<&'a str>,
     out: Edited,
-}
-
-fn is_float_type(word: &str) -> bool {
-    word == "f32" || ((word.starts_with("vec") || word.starts_with("mat")) && word.ends_with('f') && word.len() <= 7)
 }
 
 impl<'a> Editor<'a> {
@@ -93,9 +105,11 @@ impl<'a> Editor<'a> {
                 _ => continue,
             };
             self.declared.insert(name);
-            if tokens.text(at) == "const" {
-                self.consts.insert(name, at);
-            }
+            match tokens.text(at) {
+                "const" => self.consts.insert(name, at),
+                "alias" => self.aliases.insert(name, at + 3),
+                _ => None,
+            };
         }
         let mut copied = 0;
         for at in tokens.top_level().filter(|&at| tokens.text(at) == "fn") {
@@ -178,11 +192,25 @@ impl<'a> Editor<'a> {
         self.locals.get(name).and_then(|stack| stack.last().copied())
     }
 
-    /// The keyword's position for the twinned const that the token names.
-    fn twin(&mut self, at: usize) -> Option<usize> {
+    /// The keyword's position for the const that the token names.
+    fn constant(&self, at: usize) -> Option<usize> {
         let name = self.tokens.text(at);
-        let keyword = self.local(name).unwrap_or_else(|| self.consts.get(name).copied())?;
-        (self.lift && self.tokens.before(at) != "." && self.is_twinned(keyword)).then_some(keyword)
+        self.local(name).unwrap_or_else(|| self.consts.get(name).copied()).filter(|_| self.tokens.before(at) != ".")
+    }
+
+    /// The same, for a const that has a twin.
+    fn twin(&mut self, at: usize) -> Option<usize> {
+        self.constant(at).filter(|&keyword| self.lift && self.is_twinned(keyword))
+    }
+
+    /// Whether the token starts the name of `f32`, or of a vector or matrix of it.
+    fn is_float_type(&self, at: usize) -> bool {
+        let meant = |&at: &usize| self.aliases.get(self.tokens.text(at)).copied();
+        let at = std::iter::successors(Some(at), meant).take(MAX_NESTING).last().unwrap_or(at);
+        let word = self.tokens.text(at);
+        let shape = word.strip_suffix('f').filter(|_| !self.declared.contains(word));
+        let listed = self.tokens.text(at + 1) == "<" && self.tokens.text(at + 2) == "f32";
+        word == "f32" || shape.is_some_and(is_shape) || (is_shape(word) && listed)
     }
 
     fn is_twinned(&mut self, keyword: usize) -> bool {
@@ -203,14 +231,17 @@ impl<'a> Editor<'a> {
     fn has_floats(&mut self, mut range: Range<usize>) -> bool {
         range.any(|at| {
             let token = self.tokens.all[at];
-            token.kind == Kind::Float || is_float_type(token.text) || self.is_float_call(at) || self.twin(at).is_some()
+            token.kind == Kind::Float || self.is_float_type(at) || self.is_float_call(at) || self.twin(at).is_some()
         })
     }
 
     /// Whether the token is a name that the user has not declared, before a `(`.
     fn is_builtin_call(&self, at: usize) -> bool {
-        let name = self.tokens.text(at);
-        self.tokens.text(at + 1) == "(" && !self.declared.contains(name) && self.local(name).is_none()
+        self.tokens.text(at + 1) == "(" && self.is_free(self.tokens.text(at))
+    }
+
+    fn is_free(&self, name: &str) -> bool {
+        !self.declared.contains(name) && self.local(name).is_none()
     }
 
     fn is_float_call(&self, at: usize) -> bool {
@@ -312,23 +343,27 @@ impl<'a> Editor<'a> {
             self.replace(at, &format!("manygrad_twin_{keyword}"));
             return Some(at + 1);
         }
+        if let Some(keyword) = self.constant(at).filter(|_| self.lift) {
+            let init = self.declaration(keyword).init;
+            let number = float_value(tokens.text(init.start)).filter(|_| init.len() == 1)?;
+            self.verbatim(at..at + 1);
+            self.out.wholes.insert(self.out.text.len() - token.text.len(), number);
+            return Some(at + 1);
+        }
 
         let open = if tokens.text(at + 1) == "<" { tokens.skip(at + 1) } else { at + 1 };
         let close = tokens.all.get(open).filter(|open| open.text == "(")?.close.filter(|&close| close < end)?;
         let predefined = PREDEFINED.into_iter().find(|op| op.name() == token.text && self.is_builtin_call(at));
-        let float_type = is_float_type(token.text) || (open == at + 4 && tokens.text(at + 2) == "f32");
         if let Some(op) = predefined {
-            let stand_in = if op == Op::Hypot { "mix" } else { "dpdx" };
+            let choices = if op == Op::Hypot { ["atan2", "pow", "step"] } else { ["fwidthFine", "dpdxFine", "dpdyFine"] };
+            let stand_in = choices.into_iter().find(|name| self.is_free(name))?;
             self.replace(at, stand_in);
             self.out.predefined.insert(self.out.text.len() - stand_in.len(), op);
-            let last = if tokens.before(close) == "," { close - 1 } else { close };
-            self.wrapped("(", open + 1..last, &if op == Op::Hypot { format!(",{ONE}())") } else { ")".into() });
+            self.unfolded(open, close);
         } else if self.lift && self.is_float_call(at) {
-            let first = tokens.find(open + 1..close, &[","]);
-            self.verbatim(at..open + 1);
-            self.wrapped(&format!("{ONE}()*("), open + 1..first, ")");
-            self.code(first..close + 1);
-        } else if self.lift && float_type && token.text != "array" && !self.declared.contains(token.text) {
+            self.verbatim(at..open);
+            self.unfolded(open, close);
+        } else if self.lift && self.is_float_type(at) {
             self.insert(" (");
             self.verbatim(at..open);
             self.wrapped("", open..close + 1, &format!("*{ONE}())"));
@@ -336,5 +371,12 @@ impl<'a> Editor<'a> {
             return None;
         }
         Some(close + 1)
+    }
+
+    /// Writes a call's arguments and their brackets, so that the first is a float and no constant.
+    fn unfolded(&mut self, open: usize, close: usize) {
+        let first = self.tokens.find(open + 1..close, &[","]);
+        self.wrapped(&format!("({ONE}()*("), open + 1..first, ")");
+        self.code(first..close + 1);
     }
 }

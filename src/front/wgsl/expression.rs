@@ -72,7 +72,7 @@ impl<'a> Translator<'a, '_> {
         let depth = self.frame_depth();
         let one = |value| vec![Part::Values(vec![value])];
         Ok(match arena[handle] {
-            Expression::Literal(literal) => one(self.literal(literal)?),
+            Expression::Literal(literal) => one(self.literal(literal, arena.get_span(handle))?),
             Expression::Constant(constant) => self.global_expression(module.constants[constant].init)?,
             Expression::Override(it) => one(self.override_value(it)?),
             Expression::ZeroValue(ty) => {
@@ -131,11 +131,13 @@ impl<'a> Translator<'a, '_> {
         })
     }
 
-    fn literal(&mut self, literal: Literal) -> Result<Value> {
+    fn literal(&mut self, literal: Literal, span: naga::Span) -> Result<Value> {
         let scalar = match literal {
-            // Lifting leaves only whole numbers. Anything else is something that naga folded in f32.
-            Literal::F32(x) if self.parsed.lifted && (x.fract() != 0.0 || x.abs() > 16_777_216.0) => {
-                return Err(self.error("this constant would be rounded to f32; write its numbers with a decimal point"));
+            // Lifting leaves only whole numbers, which naga has rounded if they are large. Anything else it folded.
+            Literal::F32(x) if self.parsed.lifted && (x.fract() != 0.0 || x.abs() >= 16_777_216.0) => {
+                let exact = span.to_range().and_then(|range| self.parsed.edited.whole_number(range));
+                let message = "this constant would be rounded to f32; write its numbers with a decimal point";
+                Scalar::Float(exact.filter(|&it| it as f32 == x).ok_or_else(|| self.error(message))?)
             }
             Literal::F64(_) if self.b.precision == Precision::F32 && !self.is_trusted() => {
                 return Err(self.error("write kernels with f32; --precision f64 widens them, literals included"));
@@ -231,7 +233,7 @@ impl<'a> Translator<'a, '_> {
         let each = |b: &mut Builder, op: Op| broadcast(b, args, |b, args| b.op(op, args));
         Ok(vec![match (expression, predefined) {
             (Expression::Derivative { .. } | Expression::Math { .. }, Some(op)) => each(b, op),
-            (&Expression::Math { fun, .. }, _) => return builtin::call(b, fun, args, types[0]),
+            (&Expression::Math { fun, .. }, _) => return builtin::call(b, fun, args, types[0], self.careful),
             (Expression::Unary { op: UnaryOperator::Negate, .. }, _) => each(b, Op::Neg),
             (Expression::Unary { .. }, _) => each(b, Op::Not),
             (&Expression::Binary { op, .. }, _) => match (op, types) {

@@ -54,12 +54,14 @@ impl Wgsl {
         &self.function
     }
 
-    pub fn lower(&self, precision: Precision, keep: Keep) -> Result<Lowered> {
+    pub fn lower(&self, precision: Precision, keep: Keep, careful: bool) -> Result<Lowered> {
         let parsed = match precision == Precision::F64 || keep.literals {
             true => self.lifted.get_or_init(|| Parsed::new(&self.source, true)).as_ref().map_err(Clone::clone)?,
             false => &self.plain,
         };
-        Translator::new(parsed, precision, keep, None).kernel(parsed.choose(Some(&self.function), "")?)
+        let mut translator = Translator::new(parsed, precision, keep, None);
+        translator.careful = careful;
+        translator.kernel(parsed.choose(Some(&self.function), "")?)
     }
 }
 

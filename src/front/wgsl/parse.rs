@@ -3,7 +3,7 @@
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Function, Handle, Module};
 
-use super::edit::Edited;
+use super::edit::{Edited, PREDEFINED};
 use super::tokens::{Kind, Tokens};
 use crate::front::{Lines, Result, SourceError};
 use crate::ir::Span;
@@ -37,7 +37,9 @@ impl Parsed {
         let module = naga::front::wgsl::parse_str(&edited.text).map_err(|error| {
             let labels = error.labels().map(|(_, label)| label);
             let details = labels.chain(error.notes()).filter(|text| !error.message().contains(text));
-            let message = std::iter::once(error.message()).chain(details).collect::<Vec<_>>().join("; ");
+            let unknown = |op: &crate::ir::Op| error.message().ends_with(&format!("identifier: `{}`", op.name()));
+            let hint = PREDEFINED.iter().any(unknown).then_some("it cannot be called in a constant, so use `let`");
+            let message = std::iter::once(error.message()).chain(details).chain(hint).collect::<Vec<_>>().join("; ");
             SourceError::new(place(error.labels().next().map(|(span, _)| span)), message)
         })?;
         let flags = ValidationFlags::all() - ValidationFlags::BINDINGS - ValidationFlags::CONTROL_FLOW_UNIFORMITY;

@@ -68,9 +68,11 @@ impl<'a> Tokens<'a> {
             match self.all[at].text {
                 "(" | "[" | "{" => open.push(at),
                 "<" if takes_template(self.before(at)) => open.push(at),
+                // As in WGSL, these end any template list that seemed to start: `ptr < 1.0 && x > 2.0`.
+                "&" | "|" if self.before(at) == self.text(at) => self.abandon_templates(&mut open),
                 ">" if open.last().is_some_and(|&last| self.text(last) == "<") => self.close_last(&mut open, at),
                 ")" | "]" | "}" | ";" => {
-                    while open.pop_if(|last| self.text(*last) == "<").is_some() {}
+                    self.abandon_templates(&mut open);
                     if self.text(at) != ";" {
                         self.close_last(&mut open, at);
                     }
@@ -78,6 +80,10 @@ impl<'a> Tokens<'a> {
                 _ => {}
             }
         }
+    }
+
+    fn abandon_templates(&self, open: &mut Vec<usize>) {
+        while open.pop_if(|last| self.text(*last) == "<").is_some() {}
     }
 
     fn close_last(&mut self, open: &mut Vec<usize>, at: usize) {
@@ -123,7 +129,7 @@ impl<'a> Tokens<'a> {
     }
 }
 
-fn in_word(c: char) -> bool {
+pub fn in_word(c: char) -> bool {
     c == '_' || c.is_ascii_alphanumeric() || !(c.is_ascii() || c.is_whitespace())
 }
 
@@ -131,9 +137,13 @@ fn is_line_break(c: char) -> bool {
     matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
+/// Whether the word is `vec3`, `mat2x4` or the like.
+pub fn is_shape(word: &str) -> bool {
+    matches!(word.as_bytes(), [b'v', b'e', b'c', b'2'..=b'4'] | [b'm', b'a', b't', b'2'..=b'4', b'x', b'2'..=b'4'])
+}
+
 fn takes_template(word: &str) -> bool {
-    let sized = matches!(word.as_bytes(), [b'v', b'e', b'c', b'2'..=b'4'] | [b'm', b'a', b't', _, b'x', _]);
-    sized || matches!(word, "array" | "ptr" | "var" | "bitcast" | "atomic")
+    is_shape(word) || matches!(word, "array" | "ptr" | "var" | "bitcast" | "atomic")
 }
 
 /// The length of the comment that `text` starts with. Block comments nest.

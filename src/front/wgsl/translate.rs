@@ -311,11 +311,13 @@ impl<'a, 'l> Translator<'a, 'l> {
             return Ok(data::from_scalars(&fields, scalars));
         }
         let custom = self.customs().position(|(function, _)| function == handle);
-        if let Some(custom) = custom.filter(|_| !self.keep.notes) {
-            let args = args.iter().flat_map(|arg| data::scalars(&mut self.b, arg)).collect();
-            return Ok(data::from_scalars(&fields, self.b.call(custom, args, &scalar_types(&fields))));
-        }
-        self.noted(name, &args.clone(), |this| this.inline(handle, args))
+        // A program that has only notes is for the tracer, which looks inside every function.
+        let custom = custom.filter(|_| !self.keep.notes || self.keep.literals);
+        self.noted(name, &args.clone(), |this| {
+            let Some(custom) = custom else { return this.inline(handle, args) };
+            let args = args.iter().flat_map(|arg| data::scalars(&mut this.b, arg)).collect();
+            Ok(data::from_scalars(&fields, this.b.call(custom, args, &scalar_types(&fields))))
+        })
     }
 
     fn inline(&mut self, handle: Handle<Function>, args: Vec<Data>) -> Result<Data> {
