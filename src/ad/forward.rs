@@ -140,7 +140,7 @@ impl<'a, 'p> Forward<'a, 'p> {
         let floats: Vec<_> = args.into_iter().filter(|&arg| b[arg].ty == Ty::Float).enumerate().collect();
         for (&out, row) in outs.iter().zip(partials.chunks(floats.len())) {
             for slot in (0..self.width).filter(|_| b[out].ty == Ty::Float).collect::<Vec<_>>() {
-                let slope = self.jets.chain(b, &floats, slot, |_, at| row[at]);
+                let slope = self.jets.custom(b, &floats, row, slot);
                 self.jets.seed(b, out, slot, slope);
             }
         }

@@ -4,8 +4,9 @@
 //! keeps a Taylor series polynomial in its order: the coefficient of `sin` is `cos`, whose own is the `sin` again.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::rules;
+use super::rules::{self, Factors, Steep};
 use crate::ir::{Builder, Def, Op, Ty, Value};
 
 /// What the numbered slots of a value mean.
@@ -15,9 +16,9 @@ pub enum Algebra {
     Directions,
     /// Slot `k` is derivative `k + 1` along one direction.
     Orders,
-    /// The one slot is a mark: 0 where the value does not vary, a [`rules::Steep`] where it varies through an infinite
-    /// slope, and otherwise 1.
-    Singularity,
+    /// The one slot is a mark: 0 where the value does not vary, a [`Steep`] where it varies through an infinite
+    /// derivative of at most this order, and otherwise 1.
+    Singularity(usize),
 }
 
 pub struct Jets {
@@ -63,7 +64,7 @@ impl Jets {
             let floats =
                 args.iter().copied().enumerate().filter(|&(_, arg)| b[arg].ty == Ty::Float).collect::<Vec<_>>();
             match self.algebra {
-                Algebra::Singularity => self.mark(b, op, &args, value),
+                Algebra::Singularity(order) => self.mark(b, op, &args, value, order),
                 _ => self.chain(b, &floats, slot, |b, at| rules::partial(b, op, &args, value, at)),
             }
         };
@@ -71,8 +72,9 @@ impl Jets {
         slope
     }
 
-    /// The greatest mark that an operand passes on. The loser of a `min` or `max` passes on none.
-    fn mark(&mut self, b: &mut Builder, op: Op, args: &[Value], out: Value) -> Option<Value> {
+    /// The greatest mark that an operand passes on. The loser of a `min` or `max` passes on none, and nor does a factor
+    /// of the chain rule that meets a fixed zero, which is how an untaken arm of a `select` looks in a gradient.
+    fn mark(&mut self, b: &mut Builder, op: Op, args: &[Value], out: Value, order: usize) -> Option<Value> {
         let mut greatest = None;
         for (at, &arg) in args.iter().enumerate() {
             let Some(mut mark) = self.get(b, arg, 0) else { continue };
@@ -80,10 +82,13 @@ impl Jets {
             if matches!(op, Op::Min | Op::Max) {
                 let wins = b.eq(out, arg);
                 mark = b.select(wins, mark, zero);
-            } else if let Some((singular, steep)) = rules::is_singular(b, op, args, out, at) {
-                let (varies, raised) = (b.lt(zero, mark), b.with(Op::Max, mark, f64::from(steep as u8)));
-                let through = b.and(singular, varies);
-                mark = b.select(through, raised, mark);
+            } else if op == Op::Scale {
+                let other = self.or_zero(b, args[1 - at], 0);
+                let (is_zero, is_fixed) = (b.eq(args[1 - at], zero), b.eq(other, zero));
+                let hidden = b.and(is_zero, is_fixed);
+                mark = b.select(hidden, zero, mark);
+            } else if let Some((singular, steep)) = rules::is_singular(b, op, args, out, at, order) {
+                mark = raised(b, mark, singular, steep);
             }
             greatest = Some(greatest.map_or(mark, |other| b.max(other, mark)));
         }
@@ -94,36 +99,71 @@ impl Jets {
         self.get(b, value, slot).unwrap_or_else(|| b.float(0.0))
     }
 
+    /// A slot of a function with a rule of its own, from the partial derivative by each of its numbered `args`.
+    pub fn custom(
+        &mut self,
+        b: &mut Builder,
+        args: &[(usize, Value)],
+        partials: &[Value],
+        slot: usize,
+    ) -> Option<Value> {
+        if !matches!(self.algebra, Algebra::Singularity(_)) {
+            return self.chain(b, args, slot, |_, at| Factors::from_elem(partials[at], 1));
+        }
+        args.iter().fold(None, |greatest, &(at, arg)| {
+            let Some(mark) = self.get(b, arg, 0) else { return greatest };
+            let finite = b.op(Op::IsFinite, &[partials[at]]);
+            let singular = b.not(finite);
+            let mark = raised(b, mark, singular, Steep::Edge);
+            Some(greatest.map_or(mark, |other| b.max(other, mark)))
+        })
+    }
+
     /// The chain rule: a slot of a function of the numbered `args`, whose partial derivatives `partial` builds.
-    pub fn chain(
+    fn chain(
         &mut self,
         b: &mut Builder,
         args: &[(usize, Value)],
         slot: usize,
-        mut partial: impl FnMut(&mut Builder, usize) -> Value,
+        mut partial: impl FnMut(&mut Builder, usize) -> Factors,
     ) -> Option<Value> {
-        let mut sum = None;
-        for &(at, arg) in args {
-            // By Leibniz's rule on y' = c x', derivative k + 1 of y is the sum of C(k, j) x^(j+1) c^(k-j).
-            let mut binomial = 1.0;
-            for inner in if self.algebra == Algebra::Orders { 0..=slot } else { slot..=slot } {
-                let weight = binomial;
-                binomial = binomial * (slot - inner) as f64 / (inner + 1) as f64;
-                let Some(slope) = self.get(b, arg, inner) else { continue };
-                if self.algebra == Algebra::Singularity {
-                    sum = Some(sum.map_or(slope, |mark| b.max(mark, slope)));
-                    continue;
-                }
-                let coefficient = partial(b, at);
-                let coefficient =
-                    if inner == slot { Some(coefficient) } else { self.get(b, coefficient, slot - inner - 1) };
-                if let Some(coefficient) = coefficient {
-                    let product = b.scale(coefficient, slope);
-                    let term = b.with(Op::Mul, product, weight);
-                    sum = plus(b, sum, term);
-                }
+        let first = if self.algebra == Algebra::Orders { 0 } else { slot };
+        args.iter().fold(None, |sum, &(at, arg)| {
+            // Derivative k + 1 of y is derivative k of y' = c x'.
+            let mut series: SmallVec<[_; 1]> = (first..=slot).map(|slot| self.get(b, arg, slot)).collect();
+            if series.iter().all(Option::is_none) {
+                return sum;
             }
+            let factors = partial(b, at);
+            let (&last, rest) = factors.split_last().expect("a coefficient has a factor");
+            for &factor in rest {
+                series = (0..series.len()).map(|order| self.leibniz(b, &series[..=order], factor)).collect();
+            }
+            self.leibniz(b, &series, last).map_or(sum, |term| plus(b, sum, term))
+        })
+    }
+
+    /// Derivative k of a product, from derivatives 0 to k of one factor, and the other factor.
+    fn leibniz(&mut self, b: &mut Builder, series: &[Option<Value>], factor: Value) -> Option<Value> {
+        let (mut sum, mut binomial) = (None, 1.0);
+        for (at, &own) in series.iter().enumerate() {
+            let order = series.len() - 1 - at;
+            if let Some(own) = own
+                && let Some(other) = if order == 0 { Some(factor) } else { self.get(b, factor, order - 1) }
+            {
+                let product = b.scale(other, own);
+                let term = b.with(Op::Mul, product, binomial);
+                sum = plus(b, sum, term);
+            }
+            binomial = binomial * order as f64 / (at + 1) as f64;
         }
         sum
     }
+}
+
+/// A mark once it has gone through a slope that is infinite where `singular` holds.
+fn raised(b: &mut Builder, mark: Value, singular: Value, steep: Steep) -> Value {
+    let (varies, higher) = (b.with(Op::Ne, mark, 0.0), b.with(Op::Max, mark, f64::from(steep as u8)));
+    let through = b.and(singular, varies);
+    b.select(through, higher, mark)
 }

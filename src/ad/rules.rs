@@ -5,6 +5,8 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::ir::{Builder, Op, Value};
 
 fn reciprocal(b: &mut Builder, x: Value) -> Value {
@@ -24,8 +26,11 @@ fn one_minus_square(b: &mut Builder, x: Value) -> Value {
     b.mul(below, above)
 }
 
+/// A coefficient as a product. Forward mode applies the factors first to last, and reverse mode last to first.
+pub type Factors = SmallVec<[Value; 2]>;
+
 /// The partial derivative of `out = op(args)` by the float operand `at`. `Select` has none: each mode routes it.
-pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -> Value {
+pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -> Factors {
     let (x, y) = (args[0], args[args.len().min(2) - 1]);
     let (zero, one) = (b.float(0.0), b.float(1.0));
     // The operation's coefficient is `factor * value`.
@@ -35,10 +40,10 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
         Op::Sub => ([1.0, -1.0][at], one),
         Op::Mul | Op::Scale | Op::Fma => (1.0, [y, x, one][at]),
         Op::Div if at == 0 => (1.0, reciprocal(b, y)),
-        Op::Div => {
-            let inverse = reciprocal(b, y);
-            (-1.0, b.scale(out, inverse))
-        }
+        // These two coefficients leave the range of floats long before a slope does, as in `log(1 / (1 + exp(50)))`.
+        // Between their factors, the slope is that of a logarithm.
+        Op::Div => return smallvec![reciprocal(b, y), b.neg(out)],
+        Op::InverseSqrt => return smallvec![b.mul(out, out), b.with(Op::Mul, out, -0.5)],
         Op::Abs => {
             let (positive, negative) = (b.lt(zero, x), b.lt(x, zero));
             let rest = choose(b, negative, -1.0, zero);
@@ -50,7 +55,6 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
             (1.0, choose(b, tie, 0.5, share))
         }
         Op::Sqrt => (0.5, reciprocal(b, out)),
-        Op::InverseSqrt => (-0.5, b.div(out, x)),
         Op::Ldexp => (1.0, b.op(Op::Ldexp, &[one, y])),
         Op::Mantissa => {
             let exponent = b.op(Op::Exponent, &[x]);
@@ -128,7 +132,7 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
         }
         _ => unreachable!("{op:?} has no slope by a float operand"),
     };
-    b.with(Op::Mul, value, factor)
+    smallvec![b.with(Op::Mul, value, factor)]
 }
 
 /// Why a slope is infinite. The numbers are marks of [`Algebra::Singularity`](super::jets::Algebra).
@@ -140,15 +144,24 @@ pub enum Steep {
     Root = 3,
 }
 
-/// Whether the partial derivative by the operand `at` is infinite here, for operations where that is no mere overflow.
-pub fn is_singular(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -> Option<(Value, Steep)> {
+/// Whether a partial derivative by the operand `at`, of at most that order, is infinite here by more than an overflow.
+pub fn is_singular(
+    b: &mut Builder,
+    op: Op,
+    args: &[Value],
+    out: Value,
+    at: usize,
+    order: usize,
+) -> Option<(Value, Steep)> {
     let edge = |b: &mut Builder, x: Value, place: f64| Some((b.with(Op::Eq, x, place), Steep::Edge));
     match op {
         Op::Sqrt | Op::Hypot => Some((b.with(Op::Eq, out, 0.0), Steep::Root)),
         Op::Pow if at == 0 => {
             let at_zero = b.with(Op::Eq, args[0], 0.0);
-            let (below_one, varies) = (b.with(Op::Lt, args[1], 1.0), b.with(Op::Ne, args[1], 0.0));
-            let steep = b.and(below_one, varies);
+            let (low, size) = (b.with(Op::Lt, args[1], order as f64), b.op(Op::Abs, &args[1..]));
+            let natural = b.op(Op::Floor, &[size]);
+            let no_polynomial = b.op(Op::Ne, &[args[1], natural]);
+            let steep = b.and(low, no_polynomial);
             Some((b.and(at_zero, steep), Steep::Root))
         }
         Op::Div => edge(b, args[1], 0.0),

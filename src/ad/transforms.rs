@@ -304,10 +304,10 @@ pub fn taylor(
     along(request, Some(order), tangent, series)
 }
 
-/// The same program, which also raises [`Fault::Singular`] where differentiating it meets an infinite slope on the way
-/// to an output. This is a pass of its own so that the answer does not depend on the mode.
-pub fn mark_singular(request: &Request) -> Program {
-    Extended::new(request.program).forward(request.program, Algebra::Singularity, 1, request)
+/// The same program, which also raises [`Fault::Singular`] where differentiating it `order` times meets an infinite
+/// slope on the way to an output. This is a pass of its own so that the answer does not depend on the mode.
+pub fn mark_singular(request: &Request, order: usize) -> Program {
+    Extended::new(request.program).forward(request.program, Algebra::Singularity(order), 1, request)
 }
 
 /// The ends of the pass that looks for infinite slopes.

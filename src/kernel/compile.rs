@@ -106,18 +106,20 @@ impl Definition {
         Ok(Lowered { program, fallbacks: lowered.fallbacks.clone() })
     }
 
-    /// Each literal plus an input `literal.LINE:COLUMN` that is 0.
+    /// Each literal plus an input `literal.LINE:COLUMN` that is 0. A host language may give several literals one place;
+    /// the later ones then end in `.2`, `.3` and so on.
     fn lower_with_literal_inputs(&self, precision: Precision) -> Result<Lowered> {
-        let mut ports = std::collections::BTreeMap::new();
+        let (mut seen, mut names) = (rustc_hash::FxHashMap::default(), Vec::new());
         let mut wrap = |b: &mut Builder, Literal { value, line, column }: Literal| {
-            let port = Port { shared: true, ..Port::new(format!("literal.{line}:{column}"), Ty::Float, &[]) };
-            let input = *ports.entry((line, column)).or_insert_with(|| b.input(port));
+            let count = *seen.entry((line, column)).and_modify(|count| *count += 1).or_insert(1);
+            let name = format!("literal.{line}:{column}{}", if count > 1 { format!(".{count}") } else { "".into() });
+            let input = b.input(Port { shared: true, ..Port::new(&name, Ty::Float, &[]) });
+            names.push(name);
             let (value, change) = (b.float(value), b.load_at(input, 0));
             b.add(value, change)
         };
         let mut lowered = self.lower(precision, false, Some(&mut wrap))?;
-        let names = ports.keys().map(|(line, column)| format!("literal.{line}:{column}"));
-        lowered.fallbacks.extend(names.map(|name| (name, Fallback::Value(0.0))));
+        lowered.fallbacks.extend(names.into_iter().map(|name| (name, Fallback::Value(0.0))));
         Ok(lowered)
     }
 
@@ -159,13 +161,13 @@ impl Definition {
         let paired = |from, to| move |output: &str, input: &str| format!("{}.{input}", renamed(from, to)(output));
 
         // Each stage differentiates the outputs that the one before it added.
-        let mut first_output = 0;
+        let (mut first_output, order) = (0, if let Of::Taylor(order) = of { order } else { 1 });
         let mut stage = |transform: &dyn Fn(&Request) -> Program| {
             let outputs: Vec<usize> = (first_output..program.outputs.len()).collect();
             first_output = program.outputs.len();
-            if form.careful {
-                program =
-                    opt::tidy(ad::mark_singular(&Request { program: &program, inputs: &inputs, outputs: &outputs }));
+            if form.careful && order > 0 {
+                let request = Request { program: &program, inputs: &inputs, outputs: &outputs };
+                program = opt::tidy(within_limit(ad::mark_singular(&request, order))?);
             }
             program = opt::optimize(within_limit(transform(&Request {
                 program: &program,

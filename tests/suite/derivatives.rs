@@ -68,7 +68,8 @@ fn a_pullback_takes_any_number_of_cotangents() {
 
 #[test]
 fn the_derivative_of_a_kernel_is_a_kernel() {
-    let source = "fn f(x: f32, n: i32) -> f32 { var v = 1.0; var k = 0.0; while k < f32(n) { v *= x; k += 1.0; } return v; }";
+    let source =
+        "fn f(x: f32, n: i32) -> f32 { var v = 1.0; var k = 0.0; while k < f32(n) { v *= x; k += 1.0; } return v; }";
     let (x, n) = (1.001_f64, 500.0);
     for modes in 0..8 {
         let third = (0..3).fold(Kernel::wgsl(source).unwrap(), |kernel, order| {
@@ -91,7 +92,19 @@ fn order_ten_through_a_loop_with_a_branch() {
         return v;
     }";
     // From mpmath, at 60 digits.
-    let expected = [0.7078754936938526, 0.8957616951149995, -0.28416654690163984, -0.6211045330504815, 1.89726619154047, 2.593053171669027, -15.600266181973597, -232.65285219568153, 1665.3437292658589, 16640.525343687445, -349197.07540453825];
+    let expected = [
+        0.7078754936938526,
+        0.8957616951149995,
+        -0.28416654690163984,
+        -0.6211045330504815,
+        1.89726619154047,
+        2.593053171669027,
+        -15.600266181973597,
+        -232.65285219568153,
+        1665.3437292658589,
+        16640.525343687445,
+        -349197.07540453825,
+    ];
     for device in [Device::Cpu, Device::Gpu].into_iter().filter(|it| *it == Device::Cpu || gpu_has_f64()) {
         let (x, along) = (scalars(&[("x", 0.4375)]), scalars(&[("x", 1.0)]));
         let results = Kernel::wgsl(source).unwrap().taylor(&x, &along, 10, &Options { device, ..exact() }).unwrap();
@@ -117,11 +130,34 @@ fn literals_are_differentiated_by_their_places() {
         let options = Options { mode, ..exact().wrt(["literals", "x"]) };
         let results = Kernel::wgsl(source).unwrap().grad(&scalars(&[("x", 4.0)]), &options).unwrap();
         let found: Vec<_> = results.arrays.iter().map(|(name, array)| (&name[..], array.to_f64().sum())).collect();
-        assert_eq!(found, [("value", 2.75), ("grad.literal.1:11", 9.0), ("grad.literal.4:47", 0.75), ("grad.x", 0.125)]);
+        assert_eq!(
+            found,
+            [("value", 2.75), ("grad.literal.1:11", 9.0), ("grad.literal.4:47", 0.75), ("grad.x", 0.125)]
+        );
     }
     let slopes = |formula| Kernel::formula(formula)?.grad(&scalars(&[("x", -3.0)]), &exact().wrt(["literals"]));
     assert_eq!(numbers(&slopes("2*x^2 + 1").unwrap(), "grad.literal.1:1"), [9.0]);
     assert_refused(slopes("x"), &["no float literals"]);
+}
+
+#[test]
+fn literals_that_a_rule_hides_are_left_out() {
+    let source = "const K = 3.0; override gain = 2.0; var<uniform> shift: f32;
+        fn g(x: f32) -> f32 { return K * x + shift; }
+        /// @derivative(g)
+        fn slope(x: f32) -> f32 { return K; }
+        fn f(x: f32) -> f32 { return K * gain * g(0.5 * x); }";
+    let inputs = scalars(&[("x", 4.0), ("shift", 10.0)]);
+    let results = Kernel::wgsl(source).unwrap().grad(&inputs, &exact().wrt(["literals"])).unwrap();
+    let found: Vec<_> = results.arrays.iter().map(|(name, array)| (&name[..], array.to_f64().sum())).collect();
+    assert_eq!(found, [("value", 96.0), ("grad.literal.1:32", 48.0), ("grad.literal.5:51", 72.0)]);
+}
+
+#[test]
+fn literals_at_one_place_in_rust_are_kept_apart() {
+    let kernel = Kernel::from_fn(|t| t.result(t.input("x") * 2.0 + 0.5)).unwrap();
+    let results = kernel.grad(&scalars(&[("x", 4.0)]), &exact().wrt(["literals"])).unwrap();
+    assert_eq!(results.arrays.iter().map(|it| it.1.to_f64().sum()).collect::<Vec<_>>(), [8.5, 4.0, 1.0]);
 }
 
 #[test]

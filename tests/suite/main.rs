@@ -7,6 +7,7 @@ mod command_fit;
 #[cfg(feature = "cli")]
 mod command_run;
 mod common;
+mod derivatives;
 mod embed;
 mod emit;
 #[cfg(feature = "io")]
@@ -17,13 +18,18 @@ mod files_csv;
 mod files_written;
 mod fit;
 mod fit_reference;
+mod inspect;
 mod known;
+mod language;
 mod load;
 mod loops;
 mod math;
 mod own_device;
 #[cfg(target_os = "linux")]
 mod process;
+mod random;
+mod rules;
 mod spirv;
+mod tracing;
 #[cfg(target_os = "linux")]
 mod web;

@@ -43,6 +43,8 @@ fn slopes_and_statuses_are_the_same_in_both_modes() {
         ("log(x) + y", [0.0, 1.0], [INF, 1.0], NotFinite),
         ("y / x", [0.0, 1.0], [-INF, INF], NotFinite),
         ("y / x", [1e-25, 1e-25], [-1e25, 1e25], Ok),
+        ("log(1.0 / (1.0 + exp(-x))) + y", [-60.0, 1.0], [1.0, 1.0], Ok),
+        ("log(inverseSqrt(exp(x))) + y", [80.0, 1.0], [-0.5, 1.0], Ok),
         ("atan2(y, x)", [3e25, 4e25], [-1.6e-26, 1.2e-26], Ok),
         ("length(vec2(x, y))", [3e-25, 4e-25], [0.6, 0.8], Ok),
         ("length(vec2(x, y))", [3e25, 4e25], [0.6, 0.8], Ok),
@@ -71,7 +73,35 @@ fn a_zero_slope_does_not_hide_curvature() {
         let results = at_zero("exp(x * y) + pow(x, 2.0) + pow(y, 6.0)");
         assert_eq!(["x.x", "x.y", "y.y"].map(|it| numbers(&results, &format!("hessian.{it}"))[0]), [2.0, 1.0, 0.0]);
         assert_eq!(at_zero("pow(x, 1.5) + y").status[[]], Status::Singular);
+        assert_eq!(at_zero("select(exp(sqrt(x)), x * y, x <= 0.0)").status[[]], Status::Ok);
     }
+}
+
+#[test]
+fn a_power_is_singular_from_the_order_at_which_it_is_infinite() {
+    let series = |formula, x, order, precision| {
+        let options = Options::on(Device::Cpu).precision(precision);
+        Kernel::formula(formula)
+            .unwrap()
+            .taylor(&scalars(&[("x", x)]), &scalars(&[("x", 1.0)]), order, &options)
+            .unwrap()
+    };
+    let statuses = [2, 3].map(|order| series("(x*x)^2.5", 0.0, order, Precision::F64).status[[]]);
+    assert_eq!(statuses, [Status::Ok, Status::Singular]);
+    let whole = series("x^7", 0.0, 8, Precision::F64);
+    assert_eq!((&numbers(&whole, "derivatives")[6..], whole.status[[]]), (&[0.0, 5040.0, 0.0][..], Status::Ok));
+    let tail = numbers(&series("log(1/(1 + exp(-x)))", -60.0, 3, Precision::F32), "derivatives");
+    assert_close(&tail[1..], &[1.0, 0.0, 0.0], 1e-5);
+}
+
+#[test]
+fn an_infinite_slope_in_a_rule_is_singular() {
+    let source = "fn root(x: f32) -> f32 { return sqrt(x); }
+        /// @derivative(root)
+        fn slope(x: f32) -> f32 { return 0.5 / root(x); }
+        fn f(x: f32) -> f32 { return cos(root(x)); }";
+    let results = Kernel::wgsl(source).unwrap().grad(&[("x", [0.0, 1.0].into())], &exact()).unwrap();
+    assert_eq!(results.status.as_slice().unwrap(), [Status::Singular, Status::Ok]);
 }
 
 #[test]
@@ -113,7 +143,8 @@ fn the_step_limit_counts_every_trip_once() {
 
 #[test]
 fn any_element_of_empty_data_is_out_of_range() {
-    let kernel = Kernel::wgsl("var<storage> a: array<vec3f>; fn f(x: f32, i: u32) -> f32 { return x * a[i].z; }").unwrap();
+    let kernel =
+        Kernel::wgsl("var<storage> a: array<vec3f>; fn f(x: f32, i: u32) -> f32 { return x * a[i].z; }").unwrap();
     let inputs = [("a", Array2::<f32>::zeros((0, 3)).into()), ("x", 1.0.into()), ("i", 0.into())];
     for device in [Device::Reference, Device::Cpu, Device::Gpu] {
         assert_eq!(kernel.grad(&inputs, &Options::on(device)).unwrap().status[[]], Status::IndexOutOfRange);

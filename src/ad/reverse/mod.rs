@@ -216,8 +216,8 @@ impl<'a> Reverse<'a, '_> {
                     b.scale(twice, args[0])
                 }
                 _ => {
-                    let coefficient = rules::partial(b, op, &args, out, at);
-                    b.scale(adjoint, coefficient)
+                    let factors = rules::partial(b, op, &args, out, at);
+                    factors.into_iter().rfold(adjoint, |adjoint, factor| b.scale(adjoint, factor))
                 }
             };
             self.accumulate(operand, term);

@@ -355,7 +355,8 @@ impl<'a> Editor<'a> {
         let close = tokens.all.get(open).filter(|open| open.text == "(")?.close.filter(|&close| close < end)?;
         let predefined = PREDEFINED.into_iter().find(|op| op.name() == token.text && self.is_builtin_call(at));
         if let Some(op) = predefined {
-            let choices = if op == Op::Hypot { ["atan2", "pow", "step"] } else { ["fwidthFine", "dpdxFine", "dpdyFine"] };
+            let choices =
+                if op == Op::Hypot { ["atan2", "pow", "step"] } else { ["fwidthFine", "dpdxFine", "dpdyFine"] };
             let stand_in = choices.into_iter().find(|name| self.is_free(name))?;
             self.replace(at, stand_in);
             self.out.predefined.insert(self.out.text.len() - stand_in.len(), op);

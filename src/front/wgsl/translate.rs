@@ -191,7 +191,8 @@ impl<'a, 'l> Translator<'a, 'l> {
             return Err(self.error(format!("`{name}` has a rule, so it cannot use pointers or variables that change")));
         }
         let [function, rule] = [function, rule].map(|handle| {
-            let mut translator = Translator::new(parsed, self.b.precision, Keep::default(), None);
+            // It must declare the same ports as the kernel, and those depend on whether literals are kept.
+            let mut translator = Translator::new(parsed, self.b.precision, Keep { notes: false, ..self.keep }, None);
             translator.reached = self.reached.clone();
             translator.function(handle)
         });

@@ -59,9 +59,7 @@ fn rows(results: &Results, name: &str) -> Table {
 
 /// The rows of `by_x` and `by_y`, merged so that each run of five numbers is by `x` and `y`.
 fn merge(by_x: Table, by_y: Table) -> Table {
-    let row = |(x, y): (Vec<f64>, Vec<f64>)| {
-        x.chunks(3).zip(y.chunks(2)).flat_map(|(x, y)| [x, y].concat()).collect()
-    };
+    let row = |(x, y): (Vec<f64>, Vec<f64>)| x.chunks(3).zip(y.chunks(2)).flat_map(|(x, y)| [x, y].concat()).collect();
     by_x.into_iter().zip(by_y).map(row).collect()
 }
 
@@ -135,7 +133,8 @@ impl Judge {
     fn compare(&mut self, method: &str, what: What, found: &Table, accuracy: Accuracy) -> Result<(), String> {
         for (point, found) in found.iter().enumerate() {
             let expected = &self.expected[what as usize][point];
-            let (gap, size) = (distance(found, expected), expected.iter().fold(1.0, |most: f64, it| most.max(it.abs())));
+            let (gap, size) =
+                (distance(found, expected), expected.iter().fold(1.0, |most: f64, it| most.max(it.abs())));
             if gap <= accuracy.tolerance * size || self.skipped[point] {
                 continue;
             }
@@ -165,9 +164,11 @@ impl Judge {
             (What::Hvp, What::Grad, quotient(&|it| merged(it, "grad"))),
         ] {
             // A jump within the step shows in the function itself, as a second difference that is far too large.
-            let sides = [&above, &below].map(|it| if of == What::Value { rows(it, "value") } else { merged(it, "grad") });
+            let sides =
+                [&above, &below].map(|it| if of == What::Value { rows(it, "value") } else { merged(it, "grad") });
             for point in 0..POINTS {
-                let middle: Vec<f64> = sides[0][point].iter().zip(&sides[1][point]).map(|(a, b)| (a + b) / 2.0).collect();
+                let middle: Vec<f64> =
+                    sides[0][point].iter().zip(&sides[1][point]).map(|(a, b)| (a + b) / 2.0).collect();
                 self.skipped[point] |= distance(&middle, &self.expected[of as usize][point]) > 1e-9;
             }
             self.compare("finite differences", what, &found, DIFFERENCED)?;
@@ -213,7 +214,8 @@ pub fn compare(source: &str, seed: u64, on_gpu: bool) -> Result<usize, String> {
     judge.differences()?;
     judge.variant(Device::Cpu, if rng.bool() { Precision::F32 } else { Precision::F64 }, rng)?;
     if on_gpu {
-        let rows: Vec<[f32; 6]> = judge.points.outer_iter().map(|row| std::array::from_fn(|at| row[at] as f32)).collect();
+        let rows: Vec<[f32; 6]> =
+            judge.points.outer_iter().map(|row| std::array::from_fn(|at| row[at] as f32)).collect();
         let width = judge.expected[What::Value as usize][0].len();
         let values = direct::run(source, &DATA, &rows).into_iter().map(|row| row.map(f64::from)[..width].to_vec());
         judge.compare("wgpu alone", What::Value, &values.collect(), DRIVER)?;

@@ -105,7 +105,8 @@ impl Generator {
     pub fn fill(&mut self, pattern: &str, depth: u32) -> String {
         let (mut text, bytes) = (String::new(), pattern.as_bytes());
         for (at, &byte) in bytes.iter().enumerate() {
-            let alone = ![at.wrapping_sub(1), at + 1].iter().any(|&at| bytes.get(at).is_some_and(u8::is_ascii_alphabetic));
+            let alone =
+                ![at.wrapping_sub(1), at + 1].iter().any(|&at| bytes.get(at).is_some_and(u8::is_ascii_alphabetic));
             text += &match byte {
                 b'A'..=b'C' if alone => self.value(Kind::Float, depth),
                 b'U' | b'V' if alone => self.value(Kind::Vector, depth),

@@ -109,7 +109,8 @@ pub struct Generator {
 pub fn program(seed: u64) -> String {
     let (rng, text) = (fastrand::Rng::with_seed(seed), PRELUDE.to_string());
     let (variables, helpers, result) = Default::default();
-    let mut it = Generator { rng, variables, helpers, text, names: 0, budget: 0, calls: 4, trips: 1, most_trips: 1, result };
+    let mut it =
+        Generator { rng, variables, helpers, text, names: 0, budget: 0, calls: 4, trips: 1, most_trips: 1, result };
     for at in 0..it.rng.u8(..3) {
         let (first, second, result) = (it.pick(&KINDS), it.pick(&KINDS), it.pick(&KINDS));
         let pointer = it.rng.bool();
@@ -169,7 +170,8 @@ impl Generator {
         // Whatever changed has a part in the result.
         for variable in self.variables.clone().into_iter().filter(|it| it.mutable && name == "f") {
             match variable.kind {
-                Array(len) => self.line(&format!("for (var i = 0; i < {len}; i++) {{ sum += sin({}[i] + f32(i)); }}", variable.name)),
+                Array(len) => self
+                    .line(&format!("for (var i = 0; i < {len}; i++) {{ sum += sin({}[i] + f32(i)); }}", variable.name)),
                 Float => self.line(&format!("sum += L * {};", variable.name)),
                 _ => self.line("sum += A * B;"),
             }
@@ -263,7 +265,9 @@ impl Generator {
             3..8 if nests && self.trips * 6 <= MOST_TRIPS => self.repetition(context),
             8 if nests => {
                 self.line("switch I % 4 {");
-                for label in ["case 0", self.pick(&["case 1, -1", "case 2"]), self.pick(&["default", "case 3, default"])] {
+                for label in
+                    ["case 0", self.pick(&["case 1, -1", "case 2"]), self.pick(&["default", "case 3, default"])]
+                {
                     self.line(&format!("{label}: {{"));
                     self.block(Context { can_break: true, ..context });
                     self.line("}");
