@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::range::{self, Range};
 use super::*;
@@ -26,6 +26,7 @@ pub struct Builder {
     /// Pure values by their definition. An entry whose scope has closed is stale.
     known: FxHashMap<Def, Value>,
     tables: FxHashMap<Arc<[Scalar]>, Array>,
+    input_names: FxHashSet<String>,
 }
 
 struct Scope {
@@ -94,6 +95,7 @@ impl Builder {
             homes: Vec::new(),
             known: FxHashMap::default(),
             tables: FxHashMap::default(),
+            input_names: FxHashSet::default(),
         }
     }
 
@@ -300,7 +302,12 @@ impl Builder {
         Array(self.arrays.len() as u32 - 1)
     }
 
+    pub fn has_input(&self, name: &str) -> bool {
+        self.input_names.contains(name)
+    }
+
     pub fn input(&mut self, port: Port) -> Array {
+        self.input_names.insert(port.name.clone());
         let len = match port.open {
             true => self.value(Ty::U32, Def::Len(Array(self.arrays.len() as u32)), 0, (0, i32::MAX.into())),
             false => self.uint(port.width()),

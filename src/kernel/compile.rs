@@ -211,6 +211,7 @@ impl Definition {
         let floats = || ports().filter(|(_, port)| port.ty == Ty::Float && !port.open);
         let mut chosen: Vec<usize> =
             floats().filter(|(_, port)| wrt.is_empty() && !port.shared).map(|it| it.0).collect();
+        let mut seen = rustc_hash::FxHashSet::default();
         for name in wrt {
             let prefix = format!("{}.", if name == LITERALS { "literal" } else { name });
             let named = |port: &Port| port.name == *name || port.name.starts_with(&prefix);
@@ -232,7 +233,7 @@ impl Definition {
                     port.name.split(['.', ':']).map(|it| it.parse::<u32>().ok()).collect::<Vec<_>>()
                 });
             }
-            chosen.extend(found.into_iter().map(|it| it.0).filter(|at| !chosen.contains(at)).collect::<Vec<_>>());
+            chosen.extend(found.into_iter().map(|it| it.0).filter(|&at| seen.insert(at)));
         }
         if chosen.is_empty() {
             refuse!("the kernel has no float parameter to differentiate; name an override in wrt");

@@ -21,10 +21,12 @@ mod fit_reference;
 mod inspect;
 mod known;
 mod language;
+mod limits;
 mod load;
 mod loops;
 mod math;
 mod own_device;
+mod parsers;
 #[cfg(target_os = "linux")]
 mod process;
 mod random;

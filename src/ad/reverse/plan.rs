@@ -29,6 +29,7 @@ pub struct Reads {
 impl<'a> Plan<'a> {
     pub fn new(program: &'a Program, inputs: &[usize], outputs: &[usize]) -> Self {
         let flow = Flow::of(program);
+        let [inputs, outputs] = [inputs, outputs].map(FxHashSet::from_iter);
         let reach = |backward: bool| {
             let chosen = program.arrays().filter(|&array| match program[array].storage {
                 Storage::Input(port) => !backward && inputs.contains(&port),
@@ -126,46 +127,49 @@ impl<'a> Plan<'a> {
         reads.loads.is_empty()
             && reads.arrays.is_empty()
             && self.written(inst).into_iter().all(|array| !self.program[array].is_local())
-            && (0..it.params.len()).all(|at| !self.value(it.params[at]) || self.is_accumulator(it, at))
+            && self.carries_only_sums(it)
     }
 
-    fn is_accumulator(&self, it: &Loop, at: usize) -> bool {
-        let mut chain = FxHashSet::from_iter([it.params[at]]);
-        self.only_adds(&it.body, &mut chain)
-            && it.body.results.iter().enumerate().all(|(other, next)| chain.contains(next) == (other == at))
+    fn carries_only_sums(&self, it: &Loop) -> bool {
+        let own = |&param: &Value| self.value(param).then_some(param);
+        let mut sums = it.params.iter().filter_map(|param| Some((*param, own(param)?))).collect();
+        self.only_adds(&it.body, &mut sums)
+            && it.body.results.iter().map(|next| sums.get(next).copied()).eq(it.params.iter().map(own))
     }
 
-    /// Extends `chain`, the values that are the accumulator plus something else, through a block. False if the block
-    /// takes a slope from one of them in any other way.
-    fn only_adds(&self, block: &Block, chain: &mut FxHashSet<Value>) -> bool {
+    /// Extends `sums` through a block. It maps each value that is an accumulator plus something else to that
+    /// accumulator. False if the block takes a slope from such a value in any other way.
+    fn only_adds(&self, block: &Block, sums: &mut FxHashMap<Value, Value>) -> bool {
+        let of = |sums: &FxHashMap<Value, Value>, values: &[Value]| -> Vec<Option<Value>> {
+            values.iter().map(|value| sums.get(value).copied()).collect()
+        };
         block.insts.iter().all(|inst| match inst {
-            Inst::Def(value) if let Def::Op(op, args) = &self.program[*value].def => {
-                match (op, &args.iter().map(|arg| chain.contains(arg)).collect::<Vec<_>>()[..]) {
-                    (Op::Add, [true, false] | [false, true])
-                    | (Op::Sub, [true, false])
-                    | (Op::Fma, [false, false, true])
-                    | (Op::Select, [_, true, true]) => chain.insert(*value),
-                    (_, found) => !found.contains(&true) || !self.value(*value),
-                }
-            }
+            Inst::Def(value) if let Def::Op(op, args) = &self.program[*value].def => match (op, &of(sums, args)[..]) {
+                (Op::Add, &[Some(sum), None] | &[None, Some(sum)])
+                | (Op::Sub, &[Some(sum), None])
+                | (Op::Fma, &[None, None, Some(sum)]) => sums.insert(*value, sum).is_none(),
+                (Op::Select, &[_, Some(sum), Some(same)]) if sum == same => sums.insert(*value, sum).is_none(),
+                (_, found) => found.iter().all(Option::is_none) || !self.value(*value),
+            },
             Inst::If(it) => {
-                it.arms.iter().all(|arm| self.only_adds(arm, chain))
+                it.arms.iter().all(|arm| self.only_adds(arm, sums))
                     && it.outs.iter().enumerate().all(|(at, &out)| {
-                        let [yes, no] = [0, 1].map(|side| chain.contains(&it.arms[side].results[at]));
-                        if yes && no { chain.insert(out) } else { yes == no || !self.value(out) }
+                        match [0, 1].map(|side| sums.get(&it.arms[side].results[at]).copied()) {
+                            [Some(sum), Some(same)] if sum == same => sums.insert(out, sum).is_none(),
+                            found => found == [None, None] || !self.value(out),
+                        }
                     })
             }
             Inst::Loop(it) => {
-                let joined: Vec<bool> = it.inits.iter().map(|init| chain.contains(init)).collect();
-                let of = |values: &[Value]| {
-                    values.iter().zip(&joined).filter(|it| *it.1).map(|it| *it.0).collect::<Vec<_>>()
-                };
-                chain.extend([of(&it.params), of(&it.outs)].concat());
-                self.only_adds(&it.body, chain) && it.body.results.iter().map(|next| chain.contains(next)).eq(joined)
+                let joined = of(sums, &it.inits);
+                for values in [&it.params, &it.outs] {
+                    sums.extend(values.iter().zip(&joined).filter_map(|(&value, &sum)| Some((value, sum?))));
+                }
+                self.only_adds(&it.body, sums) && of(sums, &it.body.results) == joined
             }
             _ => {
                 let mut escapes = false;
-                self.program.operands(inst, |operand| escapes |= chain.contains(&operand));
+                self.program.operands(inst, |operand| escapes |= sums.contains_key(&operand));
                 !escapes
             }
         })

@@ -96,7 +96,7 @@ impl Graph {
 
     pub(crate) fn port(&mut self, port: Port) -> Result<Memory> {
         self.check_len(&port.shape)?;
-        if self.b.inputs.iter().any(|other| other.name == port.name) {
+        if self.b.has_input(&port.name) {
             return Err(self.error(format!("two inputs are named `{}`", port.name)));
         }
         Ok(Memory(self.id, self.b.input(port)))

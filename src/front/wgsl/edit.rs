@@ -206,10 +206,11 @@ impl<'a> Editor<'a> {
     /// Whether the token starts the name of `f32`, or of a vector or matrix of it.
     fn is_float_type(&self, at: usize) -> bool {
         let meant = |&at: &usize| self.aliases.get(self.tokens.text(at)).copied();
-        let at = std::iter::successors(Some(at), meant).take(MAX_NESTING).last().unwrap_or(at);
+        let resolved = |at| std::iter::successors(Some(at), meant).take(MAX_NESTING).last().unwrap_or(at);
+        let at = resolved(at);
         let word = self.tokens.text(at);
         let shape = word.strip_suffix('f').filter(|_| !self.declared.contains(word));
-        let listed = self.tokens.text(at + 1) == "<" && self.tokens.text(at + 2) == "f32";
+        let listed = self.tokens.text(at + 1) == "<" && self.tokens.text(resolved(at + 2)) == "f32";
         word == "f32" || shape.is_some_and(is_shape) || (is_shape(word) && listed)
     }
 

@@ -10,6 +10,7 @@ mod data;
 mod define;
 mod edit;
 mod expression;
+mod limits;
 mod parse;
 mod statement;
 mod tokens;

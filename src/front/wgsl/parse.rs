@@ -2,15 +2,13 @@
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Function, Handle, Module};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{Edited, PREDEFINED};
-use super::tokens::{Kind, Tokens};
+use super::limits::check_limits;
+use super::tokens::Tokens;
 use crate::front::{Lines, Result, SourceError};
 use crate::ir::Span;
-
-/// naga recurses once for each operator of a statement.
-const MAX_OPERATORS: usize = 40_000;
-const MAX_BRACKETS: usize = 256;
 
 pub struct Parsed {
     pub module: Module,
@@ -20,6 +18,7 @@ pub struct Parsed {
     pub lifted: bool,
     /// Each function that has a `@derivative`, and its rule.
     pub rules: Vec<(Handle<Function>, Handle<Function>)>,
+    functions: FxHashMap<String, Handle<Function>>,
     lines: Lines,
 }
 
@@ -52,7 +51,8 @@ impl Parsed {
             SourceError::new(place(error.spans().last().map(|(span, _)| *span)), format!("invalid WGSL: {message}"))
         })?;
 
-        let mut parsed = Self { module, info, edited, lifted: lift, rules: Vec::new(), lines };
+        let functions = module.functions.iter().filter_map(|(handle, it)| Some((it.name.clone()?, handle))).collect();
+        let mut parsed = Self { module, info, edited, lifted: lift, rules: Vec::new(), functions, lines };
         parsed.rules = parsed.find_rules(&tokens)?;
         Ok(parsed)
     }
@@ -70,7 +70,7 @@ impl Parsed {
     }
 
     pub fn function(&self, name: &str) -> Option<Handle<Function>> {
-        self.module.functions.iter().find(|(_, it)| it.name.as_deref() == Some(name)).map(|(handle, _)| handle)
+        self.functions.get(name).copied()
     }
 
     fn find_rules(&self, tokens: &Tokens) -> Result<Vec<(Handle<Function>, Handle<Function>)>> {
@@ -111,7 +111,7 @@ impl Parsed {
         } else if let Some(wanted) = wanted {
             return refuse(format!("there is no function `{wanted}`; the functions are {}", list(&own)));
         }
-        let mut called: rustc_hash::FxHashSet<_> = self.rules.iter().map(|&(_, rule)| rule).collect();
+        let mut called: FxHashSet<_> = self.rules.iter().map(|&(_, rule)| rule).collect();
         // A rule may call the function that it belongs to.
         let callers: Vec<_> = own.iter().filter(|it| !called.contains(it)).collect();
         for &caller in callers {
@@ -142,24 +142,4 @@ pub fn callees(block: &naga::Block, visit: &mut impl FnMut(Handle<Function>)) {
             _ => {}
         }
     }
-}
-
-fn check_limits(tokens: &Tokens, lines: &Lines) -> Result<()> {
-    let (mut operators, mut depth) = (0, 0_usize);
-    for (at, token) in tokens.all.iter().enumerate() {
-        match token.text {
-            ";" => operators = 0,
-            "(" | "[" | "{" => depth += 1,
-            ")" | "]" | "}" => depth = depth.saturating_sub(1),
-            "," => {}
-            _ => operators += usize::from(token.kind == Kind::Mark && tokens.before(at) != ","),
-        }
-        let fault = match () {
-            _ if operators > MAX_OPERATORS => format!("a statement has over {MAX_OPERATORS} operators; split it"),
-            _ if depth > MAX_BRACKETS => format!("brackets nest over {MAX_BRACKETS} deep; name the parts with `let`"),
-            _ => continue,
-        };
-        return Err(SourceError::new(lines.span(token.offset), fault));
-    }
-    Ok(())
 }

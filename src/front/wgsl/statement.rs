@@ -36,6 +36,12 @@ const CONTINUE: Jumps = 4;
 
 type Statements<'a> = [(&'a Statement, &'a naga::Span)];
 
+/// One `else if`: the statements that compute its condition, that condition, and its block.
+type Link<'a> = (Vec<(&'a Statement, &'a naga::Span)>, Handle<Expression>, &'a Block);
+
+/// A chain of more `else if`s than this does not nest.
+const NESTED_LINKS: usize = 8;
+
 fn statements(block: &Block) -> Vec<(&Statement, &naga::Span)> {
     block.span_iter().collect()
 }
@@ -185,6 +191,10 @@ impl<'a> Translator<'a, '_> {
             Statement::Emit(range) => range.clone().try_for_each(|handle| self.emit(handle))?,
             Statement::Block(block) => self.block(block)?,
             Statement::If { condition, accept, reject } => {
+                let (links, otherwise) = self.else_ifs(reject);
+                if links.len() > NESTED_LINKS {
+                    return self.chain(std::iter::once((Vec::new(), *condition, accept)).chain(links), otherwise);
+                }
                 let cond = self.scalar(*condition)?;
                 self.choose(cond, |this, side| this.block([accept, reject][side]).map(|()| Vec::new()))?;
             }
@@ -205,7 +215,8 @@ impl<'a> Translator<'a, '_> {
                 self.set(live, false);
             }
             Statement::Store { pointer, value } => {
-                let (pointer, value) = (self.value(*pointer)?, self.value(*value)?);
+                let (span, pointer, value) = (self.b.span, self.value(*pointer)?, self.value(*value)?);
+                self.b.span = span;
                 if pointer.iter().any(|part| self.b[part.place().array].is_read_only()) {
                     return Err(self.error("a kernel cannot write to shared data; return its results instead"));
                 }
@@ -234,6 +245,49 @@ impl<'a> Translator<'a, '_> {
         Ok(())
     }
 
+    /// Whether statements can run in a block of their own: they do not jump, and have no `let` for later ones to use.
+    fn only_computes(&mut self, run: &Statements<'a>) -> bool {
+        let named = &self.frame().function.named_expressions;
+        run.iter().all(|(statement, _)| match statement {
+            Statement::Emit(range) => !range.clone().any(|it| named.contains_key(&it)),
+            Statement::Call { result, .. } => !result.is_some_and(|it| named.contains_key(&it)),
+            Statement::Loop { .. } | Statement::Block(_) => false,
+            other => jumps(other) == 0,
+        })
+    }
+
+    /// The `else if`s that an `else` block consists of, and the last `else` block.
+    fn else_ifs(&mut self, mut block: &'a Block) -> (Vec<Link<'a>>, &'a Block) {
+        let mut links = Vec::new();
+        while let [before @ .., (Statement::If { condition, accept, reject }, _)] = &statements(block)[..]
+            && self.only_computes(before)
+        {
+            links.push((before.to_vec(), *condition, accept));
+            block = reject;
+        }
+        (links, block)
+    }
+
+    fn only_if(&mut self, cond: Value, block: &'a Block) -> Result<()> {
+        self.choose(cond, |this, side| if side == 0 { this.block(block) } else { Ok(()) }.map(|()| Vec::new()))
+            .map(drop)
+    }
+
+    /// Each link is tested only if none before it was taken.
+    fn chain(&mut self, links: impl Iterator<Item = Link<'a>>, otherwise: &'a Block) -> Result<()> {
+        let mut pending = self.b.bool(true);
+        for (before, condition, block) in links {
+            let taken = self.choose(pending, |this, side| match side {
+                0 => this.straight(&before).and_then(|()| Ok(vec![this.scalar(condition)?])),
+                _ => Ok(vec![this.b.bool(false)]),
+            })?[0];
+            self.only_if(taken, block)?;
+            let passed = self.b.not(taken);
+            pending = self.b.and(pending, passed);
+        }
+        self.only_if(pending, otherwise)
+    }
+
     /// Each group of cases is an `If` of its own, so that a long switch does not nest.
     fn switch(&mut self, selector: Handle<Expression>, cases: &'a [SwitchCase]) -> Result<()> {
         let selector = self.scalar(selector)?;
@@ -254,12 +308,7 @@ impl<'a> Translator<'a, '_> {
             taken = self.b.or(taken, if case.value == SwitchValue::Default { default } else { test });
             // In WGSL, only the empty cases of a list such as `case 0, 3` fall through.
             if !case.fall_through {
-                self.choose(taken, |this, side| {
-                    if side == 0 {
-                        this.block(&case.body)?;
-                    }
-                    Ok(Vec::new())
-                })?;
+                self.only_if(taken, &case.body)?;
                 taken = never;
             }
         }
@@ -276,13 +325,7 @@ impl<'a> Translator<'a, '_> {
     fn leading_test(&mut self, body: &Statements<'a>) -> Option<(usize, Handle<Expression>, bool)> {
         let at = body.iter().position(|(statement, _)| jumps(statement) != 0)?;
         let Statement::If { condition, accept, reject } = body[at].0 else { return None };
-        let function = self.frame().function;
-        let declares = body[..at].iter().any(|(statement, _)| match statement {
-            Statement::Emit(range) => range.clone().any(|it| function.named_expressions.contains_key(&it)),
-            Statement::Call { result, .. } => result.is_some_and(|it| function.named_expressions.contains_key(&it)),
-            Statement::Loop { .. } | Statement::Block(_) => true,
-            _ => false,
-        });
+        let declares = !self.only_computes(&body[..at]);
         let only_breaks = matches!((&accept[..], &reject[..]), ([], [Statement::Break]) | ([Statement::Break], []));
         (only_breaks && !declares).then_some((at, *condition, accept.is_empty()))
     }

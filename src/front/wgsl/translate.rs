@@ -207,7 +207,7 @@ impl<'a, 'l> Translator<'a, 'l> {
     }
 
     fn inputs(&mut self, ports: Vec<Port>) -> Result<Data> {
-        if let Some(port) = ports.iter().find(|port| self.b.inputs.iter().any(|other| other.name == port.name)) {
+        if let Some(port) = ports.iter().find(|port| self.b.has_input(&port.name)) {
             return Err(self.error(format!("two inputs are named `{}`; rename one", port.name)));
         }
         let places = self.b.inputs_like(&ports);

@@ -9,7 +9,6 @@ use wgpu::util::{BufferInitDescriptor, DeviceExt};
 const ENTRY: &str = "
 @group(0) @binding(1) var<storage, read_write> rows: array<array<f32, 6>>;
 @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
-    _ = data[0];
     let row = rows[id.x];
     let value = vec3f(f(vec3f(row[0], row[1], row[2]), array(row[3], row[4]), i32(row[5])));
     for (var i = 0; i < 3; i++) { rows[id.x][i] = value[i]; }

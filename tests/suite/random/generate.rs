@@ -167,6 +167,9 @@ impl Generator {
         while self.budget > 0 {
             self.statement(Context { depth: 0, can_break: false, can_continue: false });
         }
+        if name == "f" {
+            self.line("_ = data[0];");
+        }
         // Whatever changed has a part in the result.
         for variable in self.variables.clone().into_iter().filter(|it| it.mutable && name == "f") {
             match variable.kind {
@@ -249,11 +252,17 @@ impl Generator {
     fn statement(&mut self, context: Context) {
         self.budget -= 1;
         let kind = self.pick(&KINDS);
+        let known = self.variables.len();
         let nests = self.budget > 0 && context.depth < 4;
         match self.rng.u8(..24) {
             0..3 if nests => {
                 self.line("if P {");
                 self.block(context);
+                for _ in 0..if self.rng.u8(..16) == 0 { 9 } else { 0 } {
+                    self.line("} else if P && A > 0.4 {");
+                    self.statement(Context { depth: 4, ..context });
+                    self.variables.truncate(known);
+                }
                 for next in ["} else if P {", "} else {"] {
                     if self.rng.u8(..3) == 0 {
                         self.line(next);

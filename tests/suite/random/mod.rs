@@ -26,10 +26,8 @@ fn shrink(source: &str, fails: impl Fn(&str) -> bool) -> String {
                 continue;
             };
             let bodies = [&[][..]].into_iter().chain(lines.get(at + 1..end).filter(|body| !body.is_empty()));
-            let mut smaller = bodies.map(|body| [&lines[..at], body, &lines[end + 1..]].concat());
-            if let Some(smaller) = smaller.find(|smaller| fails(&smaller.join("\n"))) {
-                lines = smaller;
-            }
+            let smaller: Vec<_> = bodies.map(|body| [&lines[..at], body, &lines[end + 1..]].concat()).collect();
+            lines = smaller.into_iter().find(|smaller| fails(&smaller.join("\n"))).unwrap_or(lines);
         }
         if lines.len() == before {
             return lines.join("\n");
@@ -38,7 +36,9 @@ fn shrink(source: &str, fails: impl Fn(&str) -> bool) -> String {
 }
 
 fn report(source: &str, seed: u64, on_gpu: bool, fault: &str) -> String {
-    let method = |fault: &str| fault.split(':').next().map(str::to_string);
+    // An error must stay the same error, or shrinking would end at any program that does not compile.
+    let method =
+        |fault: &str| fault.split(if fault.starts_with("error") { '\n' } else { ':' }).next().map(str::to_string);
     let on_gpu = on_gpu && !fault.starts_with("Cpu") && !fault.starts_with('f');
     let same = |source: &str| outcome(source, seed, on_gpu).is_err_and(|other| method(&other) == method(fault));
     let small = if fault.starts_with("invalid") { source.to_string() } else { shrink(source, same) };
