@@ -8,10 +8,17 @@ use super::device::guarded;
 use super::fault::{self, Fault};
 use super::legalize::Quirks;
 use super::lower::{Binding, Form, Lowered, WORKGROUP, lower};
-use crate::ir::{Precision, Program, Scalar};
+use crate::ir::{Block, Precision, Program, Scalar};
 
 /// The greatest alignment that a device may ask of a uniform block's offset.
 const BLOCK_ALIGNMENT: usize = 256;
+
+/// From about 80 levels on, lavapipe runs branches whatever their conditions. Lowering adds a few to a program's own.
+const MAX_NESTING: usize = 64;
+
+fn nesting(block: &Block) -> usize {
+    block.insts.iter().flat_map(|inst| inst.blocks()).map(|inner| 1 + nesting(inner)).max().unwrap_or(0)
+}
 
 /// Lowering, naga and drivers' compilers all recurse on the nesting of the program.
 pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
@@ -46,6 +53,9 @@ impl Shader {
     pub fn new(device: &wgpu::Device, program: &Program, form: Form, quirks: Quirks) -> Result<Self, GpuError> {
         if program.precision == Precision::F64 && !device.features().contains(wgpu::Features::SHADER_F64) {
             return Err(GpuError::NoF64(device.adapter_info().name));
+        }
+        if nesting(&program.body) > MAX_NESTING {
+            return Err(GpuError::Build(format!("its branches and loops nest over {MAX_NESTING} deep")));
         }
         #[cfg(test)]
         fault::note(program);

@@ -47,9 +47,9 @@ fn branches_nest_as_deep_as_stated() {
         let ifs = repeated(depth, "", |i| format!("if x > {i}.0 {{ v += x * x; "));
         of_x("", &format!("var v = 0.0; {ifs} {} return v;", "}".repeat(depth)))
     };
-    for device in [Device::Cpu, Device::Gpu] {
-        assert_slopes(&nest(100).unwrap(), device, &[2.0, 90.0, 200.0], &[8.0, 16_200.0, 40_000.0]);
-    }
+    assert_slopes(&nest(100).unwrap(), Device::Cpu, &[2.0, 90.0, 200.0], &[8.0, 16_200.0, 40_000.0]);
+    assert_slopes(&nest(64).unwrap(), Device::Gpu, &[2.0, 62.0, 200.0], &[8.0, 7688.0, 25_600.0]);
+    assert_refused(nest(90).unwrap().eval(&scalars(&[("x", 1.0)]), &Options::on(Device::Gpu)), &["over 64", "`cpu`"]);
     assert_refused(nest(101), &["wgsl:2:", "nest over 100 deep"]);
 }
 

@@ -153,3 +153,54 @@ fn damaged_wgsl_means_the_same_in_both_precisions_or_is_refused() {
         true
     });
 }
+
+/// A constant float expression of WGSL, and its value.
+fn constant(rng: &mut Rng, depth: u32) -> (String, f64) {
+    if depth == 0 {
+        let forms = [("0.1", 0.1), ("3.", 3.0), ("7e-1f", 0.7), ("0x1.8p-1", 0.75), ("f32(7)", 7.0), ("Real(3)", 3.0)];
+        let named =
+            [("THIRD", 1.0 / 3.0), ("WHOLE", 11.0), ("PAIR.y", 0.3), ("LIST[1]", 1.1), ("sqrt(2)", 2_f64.sqrt())];
+        return rng.choice([&forms[..], &named].concat()).map(|(text, value)| (text.into(), value)).unwrap();
+    }
+    let [(a, x), (b, y)] = [depth - 1, rng.u32(..depth)].map(|depth| constant(rng, depth));
+    let (pattern, value) = match rng.u8(..12) {
+        0 => ("(@ + #)", x + y),
+        1 => ("@*#", x * y),
+        2 => ("(@/(#))", x / y),
+        3 => ("(@/3+1)", x / 3.0 + 1.0),
+        4 => ("(7/(@))", 7.0 / x),
+        5 => ("atan(@)", x.atan()),
+        6 => ("max(@, #)", x.max(y)),
+        7 => ("(vec2f(1, 2)/3*@).y", 2.0 / 3.0 * x),
+        8 => ("dot(vec2(@, 1), vec2<f32>(3, #))", 3.0 * x + y),
+        9 => ("array(@, #)[1]", y),
+        10 => ("select(@, #, 2.0 < 1.5)", x),
+        _ => ("(mat2x2f(@, 1, 2, #) * vec2(0.1, 1))[1]", 0.1 + y),
+    };
+    (pattern.replace('@', &a).replace('#', &b), value)
+}
+
+#[test]
+fn constants_keep_all_their_digits_wherever_they_stand() {
+    let globals = "alias Real = f32; const THIRD = 1.0 / 3; const WHOLE: f32 = 11; const PAIR = vec2(1, 0.3);
+        const LIST = array<f32, 2>(2, 1.1);";
+    fuzz(500, |rng| {
+        let (text, expected) = constant(rng, 3);
+        let places = [
+            ("", "let k = @;"),
+            ("", "var k: f32; k += @;"),
+            ("", "const k = @;"),
+            ("", "const j: Real = @; let k = j;"),
+            ("const k = j; const j = @;", ""),
+            ("var<private> k: f32 = @;", ""),
+            ("override k = @;", ""),
+            ("struct S { k: f32 } const s = S(@);", "let k = s.k;"),
+        ];
+        let (global, local) = rng.choice(places).unwrap();
+        let source = format!("{global} fn f(x: f32) -> f32 {{ {local} return k * x; }} {globals}").replace('@', &text);
+        let kernel = Kernel::wgsl(&source).unwrap();
+        let found = numbers(&kernel.eval(&scalars(&[("x", 1.0)]), &reference()).unwrap(), "value")[0];
+        assert!(approx::relative_eq!(found, expected, max_relative = 1e-14), "{found}, not {expected}: {source}");
+        true
+    });
+}

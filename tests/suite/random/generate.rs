@@ -103,14 +103,28 @@ pub struct Generator {
     trips: u32,
     most_trips: u32,
     result: Option<Kind>,
+    for_wgpu: bool,
 }
 
 /// A program whose kernel is `fn f(x: vec3f, y: array<f32, 2>, n: i32)`, of a float or a vector.
-pub fn program(seed: u64) -> String {
+///
+/// naga cannot write SPIR-V for a call that passes a pointer to part of a variable, so one `for_wgpu` has none.
+pub fn program(seed: u64, for_wgpu: bool) -> String {
     let (rng, text) = (fastrand::Rng::with_seed(seed), PRELUDE.to_string());
     let (variables, helpers, result) = Default::default();
-    let mut it =
-        Generator { rng, variables, helpers, text, names: 0, budget: 0, calls: 4, trips: 1, most_trips: 1, result };
+    let mut it = Generator {
+        rng,
+        variables,
+        helpers,
+        text,
+        names: 0,
+        budget: 0,
+        calls: 4,
+        trips: 1,
+        most_trips: 1,
+        result,
+        for_wgpu,
+    };
     for at in 0..it.rng.u8(..3) {
         let (first, second, result) = (it.pick(&KINDS), it.pick(&KINDS), it.pick(&KINDS));
         let pointer = it.rng.bool();
@@ -201,17 +215,18 @@ impl Generator {
         self.calls -= 1;
         self.most_trips = self.most_trips.max(helper.trips * self.trips);
         let arg = |&(kind, pointer): &(Kind, bool)| match pointer {
-            true => self.address(kind),
+            true => self.address(kind, self.for_wgpu),
             false => Some(self.value(kind, 0)),
         };
         Some(format!("{}({})", helper.name, helper.params.iter().map(arg).collect::<Option<Vec<_>>>()?.join(", ")))
     }
 
     /// A pointer into the function's own memory. WGSL has none to a vector's component.
-    fn address(&mut self, kind: Kind) -> Option<String> {
+    fn address(&mut self, kind: Kind, whole: bool) -> Option<String> {
         let all = self.variables.clone();
         self.variables.iter_mut().for_each(|it| {
-            it.mutable &= it.name != "state" && (it.kind == kind || kind != Float || matches!(it.kind, Array(_)))
+            it.mutable &= it.name != "state" && (it.kind == kind || kind != Float || matches!(it.kind, Array(_)));
+            it.mutable &= !whole || (it.kind == kind && !it.name.starts_with("(*v"));
         });
         let place = self.place(kind, true);
         self.variables = all;
@@ -291,7 +306,7 @@ impl Generator {
             }
             12 => self.declare(kind, "let"),
             13 => self.declare(kind, "var"),
-            14 if let Some(address) = self.address(kind) => {
+            14 if let Some(address) = self.address(kind, false) => {
                 let name = self.fresh();
                 self.text += &format!("let {name} = {address};\n");
                 self.know(&format!("(*{name})"), kind, true);

@@ -52,7 +52,8 @@ fn random_programs_agree() {
     let every: u64 = setting("MANYGRAD_GPU_EVERY", "8").parse().unwrap();
     let (mut points, mut skipped, mut on_gpu, mut failed) = (0, 0, 0, Vec::new());
     for seed in seeds[0]..seeds[1] {
-        let (source, gpu) = (generate::program(seed), seed % every == 0);
+        let gpu = seed % every == 0;
+        let source = generate::program(seed, gpu);
         match outcome(&source, seed, gpu) {
             Ok(count) => (points, skipped, on_gpu) = (points + POINTS, skipped + count, on_gpu + usize::from(gpu)),
             Err(fault) => {
@@ -69,10 +70,10 @@ fn random_programs_agree() {
 
 #[test]
 fn a_planted_wrong_rule_is_caught_and_shrunk() {
-    let planted = |seed| generate::program(seed).replace("3.0 * x * x", "3.001 * x * x");
+    let planted = |seed| generate::program(seed, false).replace("3.0 * x * x", "3.001 * x * x");
     let mut suspects = (0..200).map(|seed| (seed, planted(seed))).filter(|it| it.1.matches("cube(").count() > 1);
     let (seed, source) = suspects.find(|(seed, source)| outcome(source, *seed, false).is_err()).expect("none fails");
-    assert!(outcome(&generate::program(seed), seed, false).is_ok());
+    assert!(outcome(&generate::program(seed, false), seed, false).is_ok());
     let small = shrink(&source, |it| outcome(it, seed, false).is_err_and(|fault| fault.starts_with("finite")));
     assert!(small.contains("3.001") && small.len() < source.len());
 }
