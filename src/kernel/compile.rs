@@ -75,12 +75,7 @@ pub struct Definition {
 
 impl Definition {
     /// The kernel as its front end gives it, with each literal replaced by what `wrap` builds, if that is given.
-    pub fn lower(
-        &self,
-        precision: Precision,
-        notes: bool,
-        wrap: Option<&mut dyn FnMut(&mut Builder, Literal) -> crate::ir::Value>,
-    ) -> Result<Lowered> {
+    pub fn lower(&self, precision: Precision, notes: bool, wrap: Option<opt::Wrap>) -> Result<Lowered> {
         let lowered = match &self.source {
             Source::Wgsl(wgsl) => {
                 let keep = Keep { literals: wrap.is_some(), notes };

@@ -15,16 +15,14 @@ pub struct Literal {
     pub column: u32,
 }
 
+/// Builds what stands for a literal.
+pub type Wrap<'w> = &'w mut dyn FnMut(&mut Builder, Literal) -> Value;
+
 /// Replaces each [`Op::Literal`] by what `wrap` builds, which may declare inputs. It is asked once for each literal,
 /// however often inlining has copied that. Notes are dropped unless kept.
 ///
 /// A custom rule gives no slope by a literal, so those that a custom function or its rule uses stay as they are.
-pub fn wrap_literals(
-    program: &Program,
-    precision: Precision,
-    keep_notes: bool,
-    wrap: &mut dyn FnMut(&mut Builder, Literal) -> Value,
-) -> Program {
+pub fn wrap_literals(program: &Program, precision: Precision, keep_notes: bool, wrap: Wrap) -> Program {
     let mut fixed = FxHashSet::default();
     let mut unwrapped = |function: &Program| {
         wrap_literals(&super::tidy(function.clone()), precision, false, &mut |b, literal| {

@@ -11,7 +11,7 @@ mod unroll;
 
 pub use expand::{Expansion, expand};
 pub use limit::limit_steps;
-pub use literals::{Literal, wrap_literals};
+pub use literals::{Literal, Wrap, wrap_literals};
 pub use status::{Code, lower_faults, watch_outputs};
 
 use crate::ir::{Inst, Program};

@@ -166,9 +166,8 @@ impl Judge {
             // A jump within the step shows in the function itself, as a second difference that is far too large.
             let sides =
                 [&above, &below].map(|it| if of == What::Value { rows(it, "value") } else { merged(it, "grad") });
-            for point in 0..POINTS {
-                let middle: Vec<f64> =
-                    sides[0][point].iter().zip(&sides[1][point]).map(|(a, b)| (a + b) / 2.0).collect();
+            for (point, (above, below)) in sides[0].iter().zip(&sides[1]).enumerate() {
+                let middle: Vec<f64> = above.iter().zip(below).map(|(a, b)| (a + b) / 2.0).collect();
                 self.skipped[point] |= distance(&middle, &self.expected[of as usize][point]) > 1e-9;
             }
             self.compare("finite differences", what, &found, DIFFERENCED)?;
