@@ -35,7 +35,7 @@ pub use kernel::{
 };
 pub use ndarray;
 pub use opt::Literal;
-pub use solve::{Fit, Loss, Parameter, Start};
+pub use solve::{Fit, Interval, Loss, Method, Minimize, Parameter, Start};
 pub use wgpu;
 
 /// Writing kernels in a host language. See [`Kernel::from_fn`].

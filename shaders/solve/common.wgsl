@@ -1,4 +1,6 @@
 // What the solvers share: statuses, bounds, and linear algebra on N unknowns. Written with f32 for both widths.
+//
+// A solver lowers a `cost`. `downhill` is minus half its gradient, and `curvature` half its Hessian.
 
 const N = 1; // Set when a solver is linked.
 
@@ -20,15 +22,37 @@ const TOO_FEW_POINTS = 9.0;
 fn lower(j: i32) -> f32 { return 0.0; }
 fn upper(j: i32) -> f32 { return 0.0; }
 
+// These cost nothing where there is no bound.
+fn reaches_lower(j: i32, x: f32) -> bool { return is_finite(lower(j)) & (x <= lower(j)); }
+fn reaches_upper(j: i32, x: f32) -> bool { return is_finite(upper(j)) & (x >= upper(j)); }
+fn bounded(j: i32, x: f32) -> f32 { return select(select(x, upper(j), reaches_upper(j, x)), lower(j), reaches_lower(j, x)); }
+
 // A start, moved inside its bounds. With `snap`, one that an f32 search left on a rounded bound goes to the bound itself.
 fn inside(j: i32, start: f32, snap: bool) -> f32 {
     let reach = select(0.0, 6e-8 * abs(start), snap);
-    return select(select(start, upper(j), start + reach >= upper(j)), lower(j), start - reach <= lower(j));
+    return select(select(start, upper(j), reaches_upper(j, start + reach)), lower(j), reaches_lower(j, start - reach));
 }
 
 // Whether an unknown is not on a bound that a move in the direction `downhill` would cross.
 fn is_free(j: i32, x: f32, downhill: f32) -> bool {
-    return !((x <= lower(j)) & (downhill <= 0.0)) & !((x >= upper(j)) & (downhill >= 0.0));
+    return !(reaches_lower(j, x) & (downhill <= 0.0)) & !(reaches_upper(j, x) & (downhill >= 0.0));
+}
+
+// How much a step lowered the cost. A gain that the cost's `noise` hides still shows in `descents`: the step times the
+// `downhill` at its two ends.
+fn gain_of(fall: f32, foreseen: f32, descents: vec2f, noise: f32) -> f32 {
+    return select(fall, descents.x + descents.y, (foreseen < noise) & (abs(fall) < noise));
+}
+
+// The part of a poor step to try next: the least of the parabola through the two costs and the first slope.
+fn shrinkage(descent: f32, gained: f32, finite: bool) -> f32 {
+    return select(0.1, clamp(descent / (2.0 * descent - min(gained, 0.0)), 0.1, 0.5), finite & (descent > 0.0));
+}
+
+fn difference(a: Vector, b: Vector) -> Vector {
+    var result: Vector;
+    for (var j = 0; j < N; j++) { result[j] = a[j] - b[j]; }
+    return result;
 }
 
 fn inner(a: Vector, b: Vector) -> f32 {
@@ -120,13 +144,4 @@ fn solve(f: ptr<function, Factor>, b: Vector) -> Vector {
 fn inverse_form(f: ptr<function, Factor>, b: Vector) -> f32 {
     let y = forward_substitute(f, b);
     return inner(y, scaled((*f).inverse, y));
-}
-
-// How much more damping shortens `step`, which `f` gave, to `radius` in the norm of `scale`. This is Newton's method on
-// the reciprocal of the length, which is nearly linear and is approached from one side (Moré, 1978).
-fn more_damping(f: ptr<function, Factor>, scale: Vector, step: Vector, radius: f32) -> f32 {
-    var direction = scaled(scale, step);
-    let size = norm(direction);
-    for (var j = 0; j < N; j++) { direction[j] *= scale[j] / size; }
-    return (size / radius - 1.0) / inverse_form(f, direction);
 }

@@ -56,80 +56,15 @@ fn squared_sizes(s: ptr<function, Solver>) -> vec2f {
     return vec2f(data, data + inner(scaled((*s).state.x, (*s).state.x), curvature_diagonal(&(*s).sums)));
 }
 
-fn step_to_trial(s: ptr<function, Solver>) -> Vector {
-    var step: Vector;
-    for (var j = 0; j < N; j++) { step[j] = (*s).trial[j] - (*s).state.x[j]; }
-    return step;
-}
-
-// Sets the radius by how well the quadratic model foresaw the trial, and gives whether the trial is better.
+// Sets the radius, and gives whether the trial is better.
 fn judge(s: ptr<function, Solver>, tried: ptr<function, Sums>, finite: bool) -> bool {
-    let step = step_to_trial(s);
-    let descent = inner((*s).sums.downhill, step);
-    let foreseen = 2.0 * descent - inner(step, curvature_times(&(*s).sums, step));
     let cost = (*s).sums.cost;
     let noise = 4.0 * epsilon() * (sqrt(abs(cost)) * sqrt(squared_sizes(s).y) + sqrt((*s).sums.count) * cost);
-    var gained = cost - (*tried).cost;
-    // A gain that the cost's rounding hides still shows in the gradients at the two ends of the step.
-    if (foreseen < noise) & (abs(gained) < noise) { gained = descent + inner((*tried).downhill, step); }
-    let ratio = select(-1.0, gained / foreseen, finite & (foreseen > 0.0));
-
-    let size = norm(scaled((*s).state.scale, step));
-    let radius = (*s).state.radius;
-    // The least of the parabola through the two costs and the first slope.
-    let shrink = select(0.1, clamp(descent / (2.0 * descent - min(gained, 0.0)), 0.1, 0.5), finite & (descent > 0.0));
-    let shorter = shrink * select(radius, size, size < radius);
-    (*s).state.radius = select(shorter, select(radius, max(radius, 2.0 * size), ratio > 0.75), ratio > 0.25);
+    let region = Region((*s).state.scale, (*s).state.radius);
+    let verdict = judge_step(&(*s).sums, tried, region, difference((*s).trial, (*s).state.x), noise, finite);
+    (*s).state.radius = verdict.radius;
     (*s).state.iterations += 1.0;
-    return ratio > 1e-4;
-}
-
-// Sets `trial` to the quadratic model's least within the trust region. A parameter whose step would cross a bound is
-// pinned to it, and the rest are solved for again.
-fn propose(s: ptr<function, Solver>, newton: Vector, free: Flags) {
-    let x = (*s).state.x;
-    let scale = (*s).state.scale;
-    let radius = (*s).state.radius;
-    var done = norm(scaled(scale, newton)) <= 1.1 * radius;
-    for (var j = 0; j < N; j++) {
-        (*s).trial[j] = x[j] + newton[j];
-        done &= ((*s).trial[j] >= lower(j)) & ((*s).trial[j] <= upper(j));
-    }
-
-    var moving = free;
-    var pinned: Vector;
-    var pull = (*s).sums.downhill;
-    var room = radius;
-    var damping = 0.0;
-    var f: Factor;
-    for (var turn = 0; !done; turn++) {
-        var diagonal: Vector;
-        for (var j = 0; j < N; j++) { diagonal[j] = damping * scale[j] * scale[j]; }
-        factor(&f, &(*s).sums, diagonal, moving);
-        let step = solve(&f, pull);
-        let size = norm(scaled(scale, step));
-        let last = turn >= 20 + 4 * N;
-        if (size > 1.1 * room) & !last {
-            damping += more_damping(&f, scale, step, room);
-        } else {
-            done = true;
-            for (var j = 0; j < N; j++) {
-                let wanted = x[j] + step[j] * select(1.0, room / size, size > 1.1 * room);
-                let crosses = moving[j] & ((wanted < lower(j)) | (wanted > upper(j)));
-                (*s).trial[j] = select((*s).trial[j], clamp(wanted, lower(j), upper(j)), moving[j]);
-                pinned[j] = select(pinned[j], (*s).trial[j] - x[j], crosses);
-                moving[j] &= !crosses;
-                done &= !crosses | last;
-            }
-            if !done {
-                let pushed = curvature_times(&(*s).sums, pinned);
-                for (var j = 0; j < N; j++) { pull[j] = (*s).sums.downhill[j] - pushed[j]; }
-                let used = norm(scaled(scale, pinned)) / radius;
-                room = radius * sqrt(max(1.0 - used * used, 0.01));
-                damping = 0.0;
-            }
-        }
-    }
+    return verdict.better;
 }
 
 // Ends the fit, or proposes its next trial.
@@ -148,7 +83,7 @@ fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool) {
     }
 
     var f: Factor;
-    factor(&f, &(*s).sums, Vector(), free);
+    _ = factor(&f, &(*s).sums, Vector(), free);
     let gain = inverse_form(&f, (*s).sums.downhill);
     var variance = cost / max((*s).sums.count - N, 1.0);
     if absolute_sigma | (loss() == POISSON) { variance = min(variance, 1.0); }
@@ -158,7 +93,8 @@ fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool) {
     let arrived = (gain <= wanted * wanted * variance) & was_near;
     if gain <= variance { (*s).state.near = 1.0; }
 
-    propose(s, solve(&f, (*s).sums.downhill), free);
+    let region = Region((*s).state.scale, (*s).state.radius);
+    (*s).trial = trust_trial(&(*s).sums, region, x, free, solve(&f, (*s).sums.downhill), true);
     var moves = false;
     var dropped = false;
     var unseen = false;
@@ -246,7 +182,7 @@ fn report(s: ptr<function, Solver>) -> Outcome {
         out.at_bound[j] = f32(!free[j] & usable & is_finite(out.state.x[j]));
     }
     var f: Factor;
-    factor(&f, &(*s).sums, Vector(), free);
+    _ = factor(&f, &(*s).sums, Vector(), free);
     let diagonal = curvature_diagonal(&(*s).sums);
 
     // The inverse of the curvature is the sum of the squared columns of inverse(L'), each over its pivot. The column of

@@ -30,9 +30,8 @@ struct Prediction {
 // Unless the curvature is rotated, the sums of two parts of a curve add up to those of the whole.
 struct Sums {
     cost: f32,
-    // Minus half the cost's gradient.
     downhill: Vector,
-    // Half its Gauss-Newton Hessian; if rotated, that matrix's L below the diagonal and D on it.
+    // Of Gauss-Newton; if rotated, that matrix's L below the diagonal and D on it.
     curvature: Matrix,
     count: f32,
     // Of the data's sizes, in the units of the residuals.
@@ -157,12 +156,12 @@ fn curvature_times(sums: ptr<function, Sums>, v: Vector) -> Vector {
     return product;
 }
 
-// Factors the curvature of the `free` parameters, with `damping` added to its diagonal.
-fn factor(f: ptr<function, Factor>, sums: ptr<function, Sums>, damping: Vector, free: Flags) {
+// Factors the curvature of the `free` parameters, with `damping` added to its diagonal. It never needs more.
+fn factor(f: ptr<function, Factor>, sums: ptr<function, Sums>, damping: Vector, free: Flags) -> bool {
     let rounding = 8.0 * epsilon() * sqrt((*sums).count);
     if !is_rotated() {
         cholesky(f, &(*sums).curvature, damping, free, rounding);
-        return;
+        return true;
     }
     (*f).l = (*sums).curvature;
     let diagonal = curvature_diagonal(sums);
@@ -185,4 +184,5 @@ fn factor(f: ptr<function, Factor>, sums: ptr<function, Sums>, damping: Vector, 
         }
         if weight > 0.0 { rotate_in(&(*f).l, row, weight); }
     }
+    return true;
 }

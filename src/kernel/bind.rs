@@ -122,6 +122,16 @@ pub fn rows_of<'a>(array: Array<'a>, axes: usize, batch: &[usize], row: &[usize]
 impl<'a> Bound<'a> {
     pub fn new(ports: &[Port], fallbacks: &[(String, Fallback)], inputs: &'a Inputs) -> Result<Self> {
         check_names(ports, inputs.iter().map(|input| input.0))?;
+        Self::beside(ports, fallbacks, inputs, &[])
+    }
+
+    /// Some of a program's ports, broadcast with the named batches of whatever stands in for the `others`.
+    pub fn beside<'p>(
+        ports: impl IntoIterator<Item = &'p Port>,
+        fallbacks: &[(String, Fallback)],
+        inputs: &'a Inputs,
+        others: &[(&str, &[usize])],
+    ) -> Result<Self> {
         let mut arrays: Vec<(&Port, Array, usize)> = Vec::new();
         for port in ports {
             let array = supply(port, fallbacks, inputs)?;
@@ -134,8 +144,9 @@ impl<'a> Bound<'a> {
             arrays.push((port, array, axes));
         }
         let own = arrays.iter().filter(|it| !it.0.shared);
-        let batch = broadcast_all(own.map(|(port, array, axes)| (&port.name[..], &array.shape()[..*axes])))?;
-        let single = batch.iter().product::<usize>() == 1;
+        let own = own.map(|(port, array, axes)| (&port.name[..], &array.shape()[..*axes]));
+        let batch = broadcast_all(own.chain(others.iter().copied()))?;
+        let single = batch.iter().product::<usize>() == 1 && others.is_empty();
         let rows = |(port, array, axes): (&Port, Array<'a>, usize)| {
             let row = array.shape()[axes..].to_vec();
             let (rows, same) = rows_of(array, axes, &batch, &row, port.ty);

@@ -41,9 +41,24 @@ impl Work {
 
 /// Roughly the operations in one evaluation. A loop whose count the data decides is guessed at.
 pub fn operations(program: &Program, block: &Block) -> f64 {
-    let trips =
-        |it: &Loop| if program.is_counted(it) { program.number(it.count).map_or(256.0, f64::from) } else { 16.0 };
-    weight(program, block, &trips)
+    weight(program, block, &|it| likely_trips(program, it))
+}
+
+/// Roughly the trips of all the loops in one evaluation, with the same guesses.
+pub fn trips(program: &Program, block: &Block) -> f64 {
+    let one = |inst: &Inst| {
+        let inside: f64 = inst.blocks().iter().map(|block| trips(program, block)).sum();
+        if let Inst::Loop(it) = inst { likely_trips(program, it) * (1.0 + inside) } else { inside }
+    };
+    block.insts.iter().map(one).sum()
+}
+
+/// What [`operations`] takes for the trips of a loop that ends when it is done.
+pub const OPEN_TRIPS: f64 = 16.0;
+
+fn likely_trips(program: &Program, it: &Loop) -> f64 {
+    let most = || program.range(it.count).1 as f64;
+    if program.is_counted(it) { program.number(it.count).map_or(most().min(256.0), f64::from) } else { OPEN_TRIPS }
 }
 
 /// The trips of the source's loops that one thread of a real GPU can take in about the time of a dispatch.

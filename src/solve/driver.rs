@@ -15,6 +15,10 @@ use crate::kernel::{Kernel, Options, Result, Results, Status};
 /// The `state.status` of a problem that goes on.
 pub const RUNNING: f64 = 0.0;
 
+/// The operations that one GPU thread may run in a round, and the trips, which some drivers cap.
+const ROUND_OPERATIONS: f64 = 1e7;
+const ROUND_TRIPS: f64 = 5e4;
+
 /// The inputs of a batch of problems, in either precision.
 pub trait Problems {
     /// Calls `run` with the inputs of some of the problems.
@@ -36,6 +40,25 @@ pub fn status<W: Word>(word: W) -> Status {
     Status::ALL[word.into() as usize]
 }
 
+/// The rows of a sheet whose status passes a test, and the problems that they are.
+pub fn having<W: Word>(
+    sheet: &Sheet<W>,
+    rows: &[usize],
+    test: impl Fn(usize, Status) -> bool,
+) -> (Vec<usize>, Vec<usize>) {
+    let statuses = sheet.column("state.status");
+    (0..rows.len()).filter(|&at| test(at, status(statuses[at]))).map(|at| (at, rows[at])).unzip()
+}
+
+/// The state of problems that have not begun, for a job. `values` fills some of its columns.
+pub fn fresh_state<W: Word>(job: &Job, rows: usize, values: &[(&str, &[f64])]) -> Sheet<W> {
+    let mut state = Sheet::zeros(job.program.inputs.iter().filter(|it| it.name.starts_with("state.")), "", rows);
+    for (name, values) in values {
+        state.column_mut(name).iter_mut().zip(*values).for_each(|(word, &value)| *word = W::from_f64(value));
+    }
+    state
+}
+
 impl Driver {
     pub fn new(placement: Placement, options: &Options) -> Self {
         Self { placement, progress: options.progress.quiet(), handed_over: Vec::new(), faults: Vec::new() }
@@ -44,6 +67,11 @@ impl Driver {
     /// Whether a precision runs on a GPU. An adapter with no `f64` leaves that to the CPU.
     pub fn on_gpu(&self, precision: Precision) -> bool {
         matches!(&self.placement.backend, Backend::Gpu(gpu) if precision == Precision::F32 || gpu.info().f64)
+    }
+
+    /// The most passes for a round on a GPU, by the operations and the loops' trips in one. `None` on the CPU.
+    pub fn longest_round(&self, precision: Precision, operations: f64, trips: f64) -> Option<f64> {
+        self.on_gpu(precision).then(|| (ROUND_OPERATIONS / operations).min(ROUND_TRIPS / trips).max(1.0))
     }
 
     /// Runs a job once, an evaluation for each of `rows`, which number the problems in messages. Its inputs after those
@@ -82,7 +110,7 @@ impl Driver {
     }
 
     /// Runs rounds from `state` until each of `rows` has ended, and gives each one's last results. `budget` gives the
-    /// setting of that name, the iterations, for each round in turn.
+    /// setting of that name, the iterations, from the round's number and how many problems have ended.
     pub fn rounds<W: Word>(
         &mut self,
         job: &Job,
@@ -90,23 +118,24 @@ impl Driver {
         rows: &[usize],
         mut state: Sheet<W>,
         settings: &[(&str, f64)],
-        budget: impl Fn(u32) -> f64,
+        budget: impl Fn(u32, usize) -> f64,
     ) -> Result<Sheet<W>> {
         let mut all = Sheet::default();
         let mut running: Vec<usize> = (0..rows.len()).collect();
         for round in 0.. {
+            let settings = [settings, &[("budget", budget(round, rows.len() - running.len()))]].concat();
             let rows: Vec<usize> = running.iter().map(|&at| rows[at]).collect();
-            let settings = [settings, &[("budget", budget(round))]].concat();
             let (mut results, faults) =
                 problems.feeding(&rows, |feed| self.once(job, &rows, feed, &[&state], &settings))?;
             let statuses = results.column_mut("state.status");
             faults.into_iter().for_each(|(at, fault)| statuses[at] = W::from_f64(f64::from(fault as u8)));
-            let going: Vec<usize> = (0..rows.len()).filter(|&at| statuses[at].into() == RUNNING).collect();
+            let (going, ended): (Vec<usize>, Vec<usize>) =
+                (0..rows.len()).partition(|&at| statuses[at].into() == RUNNING);
             state = results.pick(&going, "state.", "state.");
             if round == 0 {
                 all = results
             } else {
-                all.put(&running, &results)
+                all.put(&ended.iter().map(|&at| running[at]).collect::<Vec<_>>(), &results.pick(&ended, "", ""))
             }
             running = going.into_iter().map(|at| running[at]).collect();
             if running.is_empty() {

@@ -8,13 +8,14 @@ use crate::kernel::{Math, Result};
 use crate::opt;
 
 const COMMON: &str = include_str!("../../shaders/solve/common.wgsl");
+pub const TRUST: &str = include_str!("../../shaders/solve/trust.wgsl");
 
-/// A solver's shader after `common.wgsl`, with its consts set.
-pub fn library(source: &str, consts: &[(&str, usize)], form: Form) -> Library {
+/// A solver's shaders after `common.wgsl`, with their consts set.
+pub fn library(sources: &[&str], consts: &[(&str, usize)], form: Form) -> Library {
     let define = |source: String, &(name, value): &(&str, usize)| {
         wgsl::define(&source, name, &value.to_string()).expect("the solver has the const")
     };
-    Library::generic(&consts.iter().fold(format!("{COMMON}{source}"), define), form.precision)
+    Library::generic(&consts.iter().fold([&[COMMON], sources].concat().concat(), define), form.precision)
 }
 
 /// A derivative of a kernel, ready to be inlined into a solver. Its math functions are expanded with the solver's.

@@ -6,8 +6,10 @@
 mod driver;
 mod fit;
 mod link;
+mod minimize;
 mod sheet;
 mod unknowns;
 
 pub use fit::{Fit, Loss};
+pub use minimize::{Interval, Method, Minimize};
 pub use unknowns::{Parameter, Start};

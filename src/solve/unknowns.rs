@@ -1,10 +1,11 @@
 //! What a solver varies: parameters with starts and bounds, laid end to end in one vector.
 
-use crate::Array;
 use crate::ir::{Builder, Op, Place, Port, Source, Ty, Value, Word};
 use crate::kernel::bind::{broadcast, rows_of, show};
 use crate::kernel::error::{Result, refuse, suggest};
 use crate::kernel::rows::Strided;
+use crate::kernel::run::shaped;
+use crate::{Array, Element};
 
 /// The most scalars that a solver varies.
 const MOST: usize = 4096;
@@ -94,6 +95,14 @@ impl Unknowns {
 
     pub fn names(&self) -> Vec<String> {
         self.ports().map(|(_, port)| port.name.clone()).collect()
+    }
+
+    /// The results `kind.NAME`, from the row-major items of each port.
+    pub fn arrays<T: Element>(&self, kind: &str, batch: &[usize], all: Vec<Vec<T>>) -> Vec<(String, Array<'static>)> {
+        let named = |((_, port), items): ((usize, &Port), Vec<T>)| {
+            (format!("{kind}.{}", port.name), shaped(&[batch, &port.shape], items).into())
+        };
+        self.ports().zip(all).map(named).collect()
     }
 
     /// Where an input of the kernel lies in a vector, if it is an unknown.

@@ -25,6 +25,7 @@ mod limits;
 mod load;
 mod loops;
 mod math;
+mod minimize;
 mod own_device;
 mod parsers;
 #[cfg(target_os = "linux")]

@@ -11,8 +11,8 @@ use crate::solve::link;
 use crate::solve::unknowns::{Bounds, Unknowns};
 use crate::{Kernel, Math, Of, Options, Result};
 
-const SHADER: &str =
-    concat!(include_str!("../../../shaders/solve/sums.wgsl"), include_str!("../../../shaders/solve/fit.wgsl"));
+const SHADERS: [&str; 3] =
+    [include_str!("../../../shaders/solve/sums.wgsl"), link::TRUST, include_str!("../../../shaders/solve/fit.wgsl")];
 
 /// What one of the model's inputs is to a fit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +76,7 @@ impl Solver {
                 definition: kernel.definition().clone(),
                 derivative: Derivative { of: Of::Grad, wrt: design.unknowns.names(), mode: options.mode },
                 design: Arc::new(design.clone()),
-                library: Arc::new(link::library(SHADER, &consts, form)),
+                library: Arc::new(link::library(&SHADERS, &consts, form)),
                 form,
                 math,
                 jobs: Default::default(),

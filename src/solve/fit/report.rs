@@ -10,11 +10,10 @@ use crate::ir::{Ty, Word};
 use crate::kernel::rows::Strided;
 use crate::kernel::run::{shaped, zeros};
 use crate::solve::driver::{Driver, status};
-use crate::solve::sheet::Sheet;
+use crate::solve::sheet::{SLAB_WORDS, Sheet, scatter};
 use crate::{Array, Element, Result, Status};
 
-/// A slab has at most this many words of solver state, and this many points.
-const SLAB_WORDS: usize = 4 << 20;
+/// The most points in a slab.
 const SLAB_POINTS: usize = 32 << 20;
 
 pub struct Report<'s, W> {
@@ -38,19 +37,6 @@ fn nans<W: Word>(rows: usize, width: usize, masked: bool) -> Result<Vec<W>> {
         words.fill(W::from_f64(f64::NAN));
     }
     Ok(words)
-}
-
-/// Writes `width` words from `offset` in each row of `from` to that curve's place in `to`.
-fn scatter<W: Word, T>(
-    to: &mut [T],
-    rows: &[usize],
-    from: &[W],
-    (offset, width): (usize, usize),
-    convert: impl Fn(W) -> T,
-) {
-    for (row, words) in rows.iter().zip(from.chunks(from.len() / rows.len())) {
-        to[row * width..][..width].iter_mut().zip(&words[offset..]).for_each(|(to, &word)| *to = convert(word));
-    }
 }
 
 impl<'s, W: Word + Element> Report<'s, W> {
@@ -157,17 +143,9 @@ impl<'s, W: Word + Element> Report<'s, W> {
 
     fn into_arrays(self) -> (Vec<(String, Array<'static>)>, ArrayD<Status>) {
         let (batch, unknowns) = (&self.curves.batch[..], &self.curves.design.unknowns);
-        fn each<T: Element>(kind: &str, curves: &Curves, all: Vec<Vec<T>>) -> Vec<(String, Array<'static>)> {
-            let ports = curves.design.unknowns.ports().zip(all);
-            ports
-                .map(|((_, port), items)| {
-                    (format!("{kind}.{}", port.name), shaped(&[&curves.batch, &port.shape], items).into())
-                })
-                .collect()
-        }
-        let mut arrays = each("params", self.curves, self.params);
-        arrays.extend(each("stderr", self.curves, self.stderr));
-        arrays.extend(each("at_bound", self.curves, self.at_bound));
+        let mut arrays = unknowns.arrays("params", batch, self.params);
+        arrays.extend(unknowns.arrays("stderr", batch, self.stderr));
+        arrays.extend(unknowns.arrays("at_bound", batch, self.at_bound));
         arrays.push(("cost".into(), shaped(&[batch], self.cost).into()));
         arrays.push(("dof".into(), shaped(&[batch], self.dof).into()));
         arrays.push(("iterations".into(), shaped(&[batch], self.iterations).into()));

@@ -6,7 +6,7 @@ use super::program::{Entry, Solver};
 use super::starts::Starts;
 use super::{Fit, Loss, long};
 use crate::ir::{Precision, Word};
-use crate::solve::driver::{Driver, status};
+use crate::solve::driver::{Driver, fresh_state, having, status};
 use crate::solve::sheet::Sheet;
 use crate::{Kernel, Options, Result, Status};
 
@@ -16,10 +16,6 @@ const TOLERANCE_F64: f64 = 1e-6;
 /// A search in `f32` stands if a pass in `f64` finds it this close.
 const CERTIFIED: f64 = 2e-3;
 const SEARCH_ITERATIONS: f64 = 50.0;
-
-/// The operations that one GPU thread may run in a round, and the trips, which some drivers cap.
-const ROUND_OPERATIONS: f64 = 1e7;
-const ROUND_TRIPS: f64 = 5e4;
 
 pub struct Stages<'s> {
     pub kernel: &'s Kernel,
@@ -36,12 +32,6 @@ enum Stage {
     Certify,
     Solve,
     Rotate,
-}
-
-/// The rows of a sheet, and the curves that they are, whose status passes a test.
-fn having<W: Word>(sheet: &Sheet<W>, rows: &[usize], test: impl Fn(usize, Status) -> bool) -> (Vec<usize>, Vec<usize>) {
-    let statuses = sheet.column("state.status");
-    (0..rows.len()).filter(|&at| test(at, status(statuses[at]))).map(|at| (at, rows[at])).unzip()
 }
 
 fn is_minimum(status: Status) -> bool {
@@ -142,16 +132,12 @@ impl<'s> Stages<'s> {
         };
         let job = solver.job(entry)?;
 
-        let mut state =
-            Sheet::<W>::zeros(job.program.inputs.iter().filter(|it| it.name.starts_with("state.")), "", rows.len());
-        for (name, values) in [("state.x", starts), ("state.iterations", iterations)] {
-            state.column_mut(name).iter_mut().zip(values).for_each(|(word, &value)| *word = W::from_f64(value));
-        }
-        state
-            .column_mut("state.near")
-            .iter_mut()
-            .zip(iterations)
-            .for_each(|(near, &taken)| *near = W::from_f64(taken.min(1.0)));
+        let near: Vec<f64> = iterations.iter().map(|taken| taken.min(1.0)).collect();
+        let state = fresh_state(
+            job,
+            rows.len(),
+            &[("state.x", starts), ("state.iterations", iterations), ("state.near", &near)],
+        );
 
         let most = f64::from(fit.max_iterations.min(1 << 24));
         let tolerance = match (stage, W::PRECISION) {
@@ -175,12 +161,8 @@ impl<'s> Stages<'s> {
         let count = curves.design.unknowns.len() as f64;
         let trips = (points as f64 + 4.0 * count + 20.0) * if count > 12.0 { count * count } else { 1.0 };
         let pass = job.operations / 16.0 * (points as f64 / 256.0).max(0.1);
-        let longest = if driver.on_gpu(W::PRECISION) {
-            (ROUND_OPERATIONS / pass).min(ROUND_TRIPS / trips).max(1.0)
-        } else {
-            256.0
-        };
-        let budget = |round: u32| match (stage, round) {
+        let longest = driver.longest_round(W::PRECISION, pass, trips).unwrap_or(256.0);
+        let budget = |round: u32, _| match (stage, round) {
             (Stage::Certify, 0) => 0.0,
             _ => (8.0 * 2_f64.powi(round.min(10) as i32)).min(longest),
         };

@@ -1,0 +1,111 @@
+//! The stages that a search goes through: most of the way in `f32`, and the rest in `f64`.
+
+use std::cell::Cell;
+
+use super::problems::Objectives;
+use super::{Minimize, program};
+use crate::ir::{Precision, Word};
+use crate::kernel::placement::{OPEN_TRIPS, trips};
+use crate::solve::driver::{Driver, fresh_state, having};
+use crate::solve::sheet::Sheet;
+use crate::{Kernel, Options, Result, Status};
+
+const TOLERANCE_F32: f64 = 1e-4;
+const TOLERANCE_F64: f64 = 1e-6;
+const LEARNING_RATE: f64 = 0.05;
+/// The passes in a round. A GPU's rounds are longer, since the state crosses the bus between them.
+const CPU_ROUND: f64 = 32.0;
+const GPU_ROUND: f64 = 256.0;
+
+pub struct Stages<'s> {
+    pub kernel: &'s Kernel,
+    pub minimize: &'s Minimize<'s>,
+    pub problems: &'s Objectives<'s>,
+    pub options: &'s Options,
+}
+
+impl Stages<'_> {
+    pub fn tolerance(&self, precision: Precision) -> f64 {
+        self.minimize.tolerance.unwrap_or(if precision == Precision::F32 { TOLERANCE_F32 } else { TOLERANCE_F64 })
+    }
+
+    /// The words in the state of one search.
+    pub fn state_words(&self) -> Result<usize> {
+        let job = program::job(self.kernel, &self.problems.unknowns, self.minimize.method, self.options)?;
+        Ok(job.outputs().iter().map(|port| port.width()).sum())
+    }
+
+    /// Runs the searches `rows` from their `starts`, and gives each one's last state. `W` is `f32` only if that precision
+    /// was asked for.
+    pub fn solve<W: Word>(&self, driver: &mut Driver, rows: &[usize], starts: &[f64]) -> Result<Sheet<W>> {
+        let shown = Cell::new(0);
+        let show = |done: usize| self.options.progress.advance(done - shown.replace(done));
+        let width = self.problems.unknowns.len();
+        let results = if self.options.precision.is_some() {
+            self.stage::<W>(driver, rows, starts, false, |_| (), show)?
+        } else {
+            let found = self.stage::<f32>(driver, rows, starts, true, |_| (), |done| show(done / 2))?;
+            let carry_on = |state: &mut Sheet<W>| carry_over(&found, rows, starts, state);
+            let mut results =
+                self.stage(driver, rows, starts, false, carry_on, |done| show((rows.len() + done) / 2))?;
+            // Rounding may have led the first stage astray.
+            let moved = found.column("state.iterations");
+            let (picked, rows) = having(&results, rows, |at, status| {
+                matches!(status, Status::Stalled | Status::NotFinite) && moved[at] > 0.0
+            });
+            if !rows.is_empty() {
+                let starts: Vec<f64> = picked.iter().flat_map(|at| &starts[at * width..][..width]).copied().collect();
+                results.put(&picked, &self.stage::<W>(driver, &rows, &starts, false, |_| (), |_| ())?);
+            }
+            results
+        };
+        show(rows.len());
+        Ok(results)
+    }
+
+    fn stage<W: Word>(
+        &self,
+        driver: &mut Driver,
+        rows: &[usize],
+        starts: &[f64],
+        searching: bool,
+        prepare: impl FnOnce(&mut Sheet<W>),
+        ended: impl Fn(usize),
+    ) -> Result<Sheet<W>> {
+        let Self { kernel, minimize, problems, .. } = *self;
+        let job =
+            program::job(kernel, &problems.unknowns, minimize.method, &self.options.clone().precision(W::PRECISION))?;
+        let mut state = fresh_state(&job, rows.len(), &[("state.x", starts)]);
+        prepare(&mut state);
+        let most = f64::from(minimize.max_iterations.min(1 << 24));
+        let tolerance = self.tolerance(W::PRECISION);
+        let settings = [
+            ("max_iterations", if searching { (most / 2.0).floor() } else { most }),
+            ("tolerance", if searching { tolerance.max(TOLERANCE_F32) } else { tolerance }),
+            ("searching", searching.into()),
+            ("learning_rate", minimize.learning_rate.unwrap_or(LEARNING_RATE)),
+        ];
+        let [operations, trips] = [job.operations, trips(&job.program, &job.program.body)].map(|it| it / OPEN_TRIPS);
+        let passes = driver.longest_round(W::PRECISION, operations, trips).map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
+        driver.rounds(&job, problems, rows, state, &settings, |_, done| {
+            ended(done);
+            passes
+        })
+    }
+}
+
+/// Sets `state`, which is fresh, to go on from where searches in `f32` ended.
+fn carry_over<W: Word>(found: &Sheet<f32>, rows: &[usize], starts: &[f64], state: &mut Sheet<W>) {
+    let sound = having(found, rows, |_, status| matches!(status, Status::Converged | Status::MaxIterations)).0;
+    state.put(&sound, &found.pick(&sound, "state.memory.", "state.memory."));
+    let begun = having(found, rows, |_, status| status != Status::NotFinite && !status.is_fault()).0;
+    for name in ["state.x", "state.steepest", "state.iterations", "state.evaluations"] {
+        state.put(&begun, &found.pick(&begun, name, name));
+    }
+    // An unknown that did not move keeps the digits that f32 dropped.
+    for (x, &start) in state.column_mut("state.x").iter_mut().zip(starts) {
+        if (*x).into() == f64::from(start as f32) {
+            *x = W::from_f64(start);
+        }
+    }
+}
