@@ -1,13 +1,12 @@
 //! Delimited text as people save it: finding the delimiter, and reading rows and numbers.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
 use csv::ByteRecord;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Cause;
+use super::{Cause, open};
 
 /// The rows from which the delimiter and the header are found.
 const SAMPLE_ROWS: usize = 200;
@@ -15,8 +14,31 @@ const SAMPLE_BYTES: u64 = 1 << 20;
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"];
 const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
-fn decode(path: &Path) -> Result<impl Read + use<>, Cause> {
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?))
+/// Text that can be read more than once.
+pub(super) enum Source<'a> {
+    File(&'a Path),
+    /// All that a pipe gave.
+    Piped(Vec<u8>),
+}
+
+impl<'a> Source<'a> {
+    pub fn new(path: &'a Path) -> Result<Self, Cause> {
+        // On some systems each opening of /dev/stdin goes on from where the last one stopped.
+        if path.is_file() && !path.starts_with("/dev") {
+            return Ok(Self::File(path));
+        }
+        let mut bytes = Vec::new();
+        open(path)?.read_to_end(&mut bytes)?;
+        Ok(Self::Piped(bytes))
+    }
+
+    fn decode(&self) -> Result<Box<dyn Read + '_>, Cause> {
+        let bytes: Box<dyn Read> = match self {
+            Self::File(path) => Box::new(open(path)?),
+            Self::Piped(bytes) => Box::new(&bytes[..]),
+        };
+        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    }
 }
 
 /// A row with something in it.
@@ -68,8 +90,8 @@ impl Row {
 }
 
 pub(super) struct Rows<'a> {
-    path: &'a Path,
-    reader: csv::Reader<Box<dyn Read>>,
+    source: &'a Source<'a>,
+    reader: csv::Reader<Box<dyn Read + 'a>>,
     delimiter: u8,
     /// The first rows, which [`Rows::next`] gives too.
     pub sample: Vec<Row>,
@@ -86,13 +108,13 @@ struct Mark {
 
 impl<'a> Rows<'a> {
     /// Opens a file with the delimiter that makes the most numbers of its first rows.
-    pub fn open(path: &'a Path) -> Result<Self, Cause> {
-        let mut best = Self::with_delimiter(path, b'\t')?;
+    pub fn open(source: &'a Source) -> Result<Self, Cause> {
+        let mut best = Self::with_delimiter(source, b'\t')?;
         let score = |rows: &Self| (rows.sample.iter().map(Row::numbers).sum::<usize>(), rows.width() > 1);
         for delimiter in *b";,| " {
             // Spaces also occur inside cells, so they count only where nothing else divides the rows.
             if delimiter != b' ' || best.width() == 1 {
-                let rows = Self::with_delimiter(path, delimiter)?;
+                let rows = Self::with_delimiter(source, delimiter)?;
                 if score(&rows) > score(&best) {
                     best = rows;
                 }
@@ -104,13 +126,13 @@ impl<'a> Rows<'a> {
         Ok(best)
     }
 
-    pub fn with_delimiter(path: &'a Path, delimiter: u8) -> Result<Self, Cause> {
+    pub fn with_delimiter(source: &'a Source, delimiter: u8) -> Result<Self, Cause> {
         let start = || -> Result<_, Cause> {
             let mut builder = csv::ReaderBuilder::new();
             builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(1 << 16);
-            Ok(builder.from_reader(Box::new(decode(path)?) as Box<dyn Read>))
+            Ok(builder.from_reader(source.decode()?))
         };
-        let mut rows = Self { path, reader: start()?, delimiter, sample: Vec::new(), marks: [None, None] };
+        let mut rows = Self { source, reader: start()?, delimiter, sample: Vec::new(), marks: [None, None] };
         let mut row = Row::default();
         while rows.sample.len() < SAMPLE_ROWS
             && (row.end < SAMPLE_BYTES || rows.sample.len() < 4)
@@ -167,7 +189,9 @@ impl<'a> Rows<'a> {
                     continue;
                 }
                 let fix = "complete or remove the line, and put quotes around a cell that holds the delimiter";
-                return Err(self.fault(row.end, format!("{} cells where {width} are expected; {fix}", row.len())));
+                return Err(
+                    self.fault(row.end, format!("a row of {} where {width} cells are expected; {fix}", row.len()))
+                );
             }
             return Ok(true);
         }
@@ -249,7 +273,7 @@ impl<'a> Rows<'a> {
 
     /// The line on which a row ends. The parser's own count is off after empty lines and carriage returns.
     fn line(&self, end: u64) -> usize {
-        let Ok(text) = decode(self.path) else { return 0 };
+        let Ok(text) = self.source.decode() else { return 0 };
         let bytes = BufReader::new(text.take(end - 1)).bytes().map_while(Result::ok);
         let step = |(line, last), byte| (line + usize::from(byte == b'\r' || (byte == b'\n' && last != b'\r')), byte);
         bytes.fold((1, 0), step).0

@@ -10,13 +10,14 @@ mod value;
 mod write;
 
 use std::fmt::Display;
+use std::fs::File;
 use std::path::Path;
 
 pub use output::{Destination, Staged};
 pub use stack::Pages;
 pub use table::{Labels, Table};
 pub use text::{write_csv, write_json};
-pub use value::{is_value, read_value};
+pub use value::{file_of, is_value, read_value};
 pub use write::{Cells, Named, element_names, write_npz};
 
 use crate::Array;
@@ -38,6 +39,10 @@ impl Error {
 
 /// What went wrong inside a reader, which does not know the file's name.
 type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+fn open(path: &Path) -> Result<File, Cause> {
+    Ok(File::open(path).map_err(|error| format!("cannot be opened: {error}; check the path"))?)
+}
 
 /// An array that was read, with the element type that its file has.
 #[derive(Debug)]

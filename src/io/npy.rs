@@ -76,6 +76,21 @@ impl Layout {
         self.big_endian != cfg!(target_endian = "big")
     }
 
+    /// Reads the elements at which a file stands, with no copy if they can be used as they are.
+    pub fn load(&self, mut file: File) -> Result<Loaded, Cause> {
+        // SAFETY: the map is only read. As with NumPy's own maps, the file must not be rewritten in place meanwhile.
+        if let Ok(map) = unsafe { Mmap::map(&file) } {
+            let start = io::Seek::stream_position(&mut file)? as usize;
+            // SAFETY: the pages stay where they are until the map is dropped, and `Loaded` keeps it beside the array.
+            let bytes: &'static [u8] = unsafe { std::slice::from_raw_parts(map.as_ptr(), map.len()) };
+            let bytes = bytes.get(start..).unwrap_or_default();
+            if let Some(array) = plain!(self.code.as_str(), T => self.borrow::<T>(bytes), None) {
+                return Ok(Loaded { array, _map: Some(map) });
+            }
+        }
+        Ok(self.read(&mut file)?.into())
+    }
+
     /// Reads the elements. Half floats become `f32`.
     pub fn read(&self, reader: &mut dyn Read) -> Result<Array<'static>, Cause> {
         match self.code.as_str() {
@@ -131,20 +146,8 @@ pub(super) fn cut_off(error: io::Error) -> Cause {
     }
 }
 
-/// Reads a .npy file, with no copy where its elements can be used as they are.
 pub(super) fn read_npy(mut file: File) -> Result<Loaded, Cause> {
-    let layout = Layout::from_header(&mut file)?;
-    // SAFETY: the map is only read. As with NumPy's own maps, the file must not be rewritten in place meanwhile.
-    if let Ok(map) = unsafe { Mmap::map(&file) } {
-        let start = io::Seek::stream_position(&mut file)? as usize;
-        // SAFETY: the pages stay where they are until the map is dropped, and `Loaded` keeps it beside the array.
-        let bytes: &'static [u8] = unsafe { std::slice::from_raw_parts(map.as_ptr(), map.len()) };
-        let bytes = bytes.get(start..).unwrap_or_default();
-        if let Some(array) = plain!(layout.code.as_str(), T => layout.borrow::<T>(bytes), None) {
-            return Ok(Loaded { array, _map: Some(map) });
-        }
-    }
-    Ok(layout.read(&mut file)?.into())
+    Layout::from_header(&mut file)?.load(file)
 }
 
 /// Reads one array of a .npz file. The key may be left out if there is only one.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use tiff::decoder::{Decoder, Limits};
 use tiff::tags::{ByteOrder, Tag};
 
-use super::Cause;
 use super::npy::{Layout, cut_off};
-use crate::Array;
+use super::{Cause, Loaded};
+use crate::Element;
 use crate::array::typed;
 
 /// No compression that TIFF uses for measurements shrinks a page by more.
@@ -47,7 +48,15 @@ impl Read for Patched {
 
 impl Seek for Patched {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = self.file.seek(to)?;
+        // A plain seek would drop the buffer, at every tag of every page.
+        if let SeekFrom::Start(place) = to
+            && let Some(step) = place.checked_signed_diff(self.position)
+        {
+            self.file.seek_relative(step)?;
+            self.position = place;
+        } else {
+            self.position = self.file.seek(to)?;
+        }
         Ok(self.position)
     }
 }
@@ -91,25 +100,26 @@ fn explain(error: Cause) -> Cause {
     }
 }
 
-pub(super) fn read_tiff(file: File, pages: Pages) -> Result<Array<'static>, Cause> {
-    let (array, axes) = read_as_stored(file).map_err(explain)?;
+pub(super) fn read_tiff(file: File, pages: Pages) -> Result<Loaded, Cause> {
+    let (mut loaded, axes) = read_as_stored(file).map_err(explain)?;
     let find = |letter| axes.iter().rposition(|axis| axis.0 == letter);
     let points = "TZQCS".chars().find_map(find).filter(|_| pages == Pages::Last);
     let mut order: Vec<usize> = (0..axes.len()).collect();
     order.sort_by_key(|&index| (Some(index) == points, "YX".contains(axes[index].0)));
-    Ok(typed!(array, array => array.into_owned().permuted_axes(order).into()))
+    loaded.array = typed!(loaded.array, array => Element::wrap(array.permuted_axes(order)));
+    Ok(loaded)
 }
 
-fn read_as_stored(file: File) -> Result<(Array<'static>, Vec<Axis>), Cause> {
+fn read_as_stored(mut file: File) -> Result<(Loaded, Vec<Axis>), Cause> {
     let file_bytes = file.metadata()?.len();
     let mut limits = Limits::unlimited();
     // A tag's elements take 32 bytes each once they are read.
     limits.decoding_buffer_size = usize::try_from(file_bytes.saturating_mul(32))?;
     limits.ifd_value_size = limits.decoding_buffer_size;
-    let patched = Patched { file: BufReader::new(file), position: 0, patches: BTreeMap::new() };
+    let patched = Patched { file: BufReader::new(file.try_clone()?), position: 0, patches: BTreeMap::new() };
     let mut decoder = Decoder::new(patched)?.with_limits(limits);
     let description = decoder.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
-    let (page, directories) = survey(&mut decoder)?;
+    let Survey { page, directories, raw } = survey(&mut decoder)?;
 
     let samples = page.axes.iter().find(|axis| axis.0 == 'S').map_or(1, |axis| axis.1);
     let mut axes = stack_axes(&description, directories.len(), samples)?;
@@ -120,32 +130,39 @@ fn read_as_stored(file: File) -> Result<(Array<'static>, Vec<Axis>), Cause> {
     let mut layout = Layout { code: page.code, big_endian: cfg!(target_endian = "big"), shape, fortran: false };
 
     decoder.seek_to_image(directories[0])?;
-    let compressed = decoder.find_tag_unsigned(Tag::Compression)?.unwrap_or(1u16) != 1;
-    let array = if promised == directories.len() {
-        let page_bytes = decoder.image_buffer_layout()?.complete_len;
-        if page_bytes as u64 > file_bytes.saturating_mul(if compressed { MAX_COMPRESSION } else { 1 }) {
-            return Err(cut_off(io::ErrorKind::UnexpectedEof.into()));
-        }
-        let mut page = Cursor::new(vec![0; page_bytes]);
-        page.set_position(page_bytes as u64);
-        layout.read(&mut Stack { decoder, pending: directories.into_iter(), page })?
-    } else if directories.len() == 1 && !compressed && description.starts_with("ImageJ=") {
-        // Past 4 GiB, ImageJ describes only the first page and writes the rest straight after it.
-        let start = decoder.get_tag_u64_vec(Tag::StripOffsets)?.first().copied().ok_or("the page has no data")?;
-        decoder.goto_offset_u64(start)?;
-        layout.big_endian = decoder.byte_order() == ByteOrder::BigEndian;
-        layout.read(decoder.inner())?
-    } else {
+    let page_bytes = decoder.image_buffer_layout()?.complete_len;
+    let raw = raw.filter(|raw| Some(raw.end - raw.start) == (page_bytes as u64).checked_mul(directories.len() as u64));
+    // Past 4 GiB, ImageJ describes only the first page and writes the rest straight after it.
+    let is_implied = directories.len() == 1 && raw.is_some() && description.starts_with("ImageJ=");
+    let loaded = if promised != directories.len() && !is_implied {
         let found = directories.len();
         let fix = "if it is one of a set, save the whole stack as one file";
         return Err(format!("the description promises {promised} pages, but the file has {found}; {fix}").into());
+    } else if let Some(raw) = raw {
+        layout.big_endian = decoder.byte_order() == ByteOrder::BigEndian;
+        file.seek(SeekFrom::Start(raw.start))?;
+        layout.load(file)?
+    } else if page_bytes as u64 > file_bytes.saturating_mul(MAX_COMPRESSION) {
+        return Err(cut_off(io::ErrorKind::UnexpectedEof.into()));
+    } else {
+        let mut page = Cursor::new(vec![0; page_bytes]);
+        page.set_position(page_bytes as u64);
+        layout.read(&mut Stack { decoder, pending: directories.into_iter(), page })?.into()
     };
-    Ok((array, axes))
+    Ok((loaded, axes))
 }
 
-/// Visits every directory, and returns what the pages have in common and which directories they are.
-fn survey(decoder: &mut Decoder<Patched>) -> Result<(Page, Vec<usize>), Cause> {
-    let (mut first, mut directories) = (None, Vec::new());
+struct Survey {
+    /// What the pages have in common.
+    page: Page,
+    directories: Vec<usize>,
+    /// Where the pixels lie, if they are stored as they are, page after page.
+    raw: Option<Range<u64>>,
+}
+
+/// Visits every directory.
+fn survey(decoder: &mut Decoder<Patched>) -> Result<Survey, Cause> {
+    let (mut first, mut directories, mut raw) = (None, Vec::new(), Some(0..0));
     for index in 0.. {
         let is_thumbnail = decoder.find_tag_unsigned(Tag::NewSubfileType)?.unwrap_or(0u32) & 1 == 1;
         if !is_thumbnail {
@@ -156,6 +173,7 @@ fn survey(decoder: &mut Decoder<Patched>) -> Result<(Page, Vec<usize>), Cause> {
                 return Err(format!("page {} differs from the first in size or type; {fix}", index + 1).into());
             }
             first = Some(page);
+            raw = raw.and_then(|before| extend_raw(before, decoder));
             directories.push(index);
         }
         if !decoder.more_images() {
@@ -163,7 +181,19 @@ fn survey(decoder: &mut Decoder<Patched>) -> Result<(Page, Vec<usize>), Cause> {
         }
         decoder.next_image()?;
     }
-    Ok((first.ok_or("the file holds only thumbnails")?, directories))
+    Ok(Survey { page: first.ok_or("the file holds only thumbnails")?, directories, raw })
+}
+
+/// Adds the current page's strips to a run of bytes, if they follow it directly and need no decoding.
+fn extend_raw(run: Range<u64>, decoder: &mut Decoder<Patched>) -> Option<Range<u64>> {
+    for tag in [Tag::Compression, Tag::Predictor] {
+        decoder.find_tag_unsigned(tag).ok()?.is_none_or(|code: u16| code == 1).then_some(())?;
+    }
+    let [starts, lengths] = [Tag::StripOffsets, Tag::StripByteCounts].map(|tag| decoder.get_tag_u64_vec(tag).ok());
+    starts?.into_iter().zip(lengths?).try_fold(run, |run, (start, length)| {
+        let end = start.checked_add(length)?;
+        if run.is_empty() { Some(start..end) } else { (run.end == start).then_some(run.start..end) }
+    })
 }
 
 fn describe(decoder: &mut Decoder<Patched>) -> Result<Page, Cause> {

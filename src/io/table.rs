@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::str::Utf8Error;
 
 use ndarray::ArrayD;
 
-use super::csv::{Row, Rows, is_number};
+use super::csv::{Row, Rows, Source, is_number};
 use super::{Cause, Error};
 
 /// A column of text.
@@ -15,6 +16,49 @@ pub struct Labels {
     pub names: Vec<String>,
     /// Each row's index into `names`.
     pub codes: Vec<u32>,
+}
+
+impl Labels {
+    /// Whether each label is written once, above a run of empty cells that it stands for.
+    fn look_merged(&self) -> bool {
+        let is_empty = |code: &u32| self.names[*code as usize].is_empty();
+        self.names.len() > 1
+            && self.codes.split(is_empty).all(|run| run.len() <= 1)
+            && self.codes.last().is_some_and(is_empty)
+    }
+}
+
+#[derive(Clone, Default)]
+struct LabelReader {
+    labels: Labels,
+    /// The code of each label, and of each other way that it was spelt.
+    known: HashMap<Vec<u8>, u32>,
+}
+
+impl LabelReader {
+    fn push(&mut self, cell: &[u8]) -> Result<(), Utf8Error> {
+        let Labels { names, codes } = &mut self.labels;
+        let repeated = codes.last().filter(|&&code| names[code as usize].as_bytes() == cell);
+        let code = match repeated.or_else(|| self.known.get(cell)) {
+            Some(&code) => code,
+            None => {
+                let label = plain_spaces(str::from_utf8(cell)?);
+                let code = *self.known.entry(label.clone().into()).or_insert(names.len() as u32);
+                if label.as_bytes() != cell {
+                    self.known.insert(cell.into(), code);
+                }
+                names.extend((code as usize == names.len()).then_some(label));
+                code
+            }
+        };
+        codes.push(code);
+        Ok(())
+    }
+}
+
+/// Text in which spaces that only look like plain ones, such as no-break spaces, are plain.
+fn plain_spaces(text: &str) -> String {
+    text.trim().replace(|letter: char| letter.is_whitespace() && !letter.is_ascii(), " ")
 }
 
 /// Some columns of a CSV file.
@@ -41,14 +85,15 @@ impl Table {
 }
 
 fn header_names(row: &Row) -> Vec<String> {
-    let name = |cell| String::from_utf8_lossy(cell).trim_start_matches('#').trim().trim_matches('"').to_owned();
+    let name = |cell| plain_spaces(String::from_utf8_lossy(cell).trim_start_matches('#')).trim_matches('"').to_owned();
     row.cells().take(row.used()).map(name).collect()
 }
 
 fn read_table(path: &Path, numbers: &[String], labels: &[String]) -> Result<Table, Cause> {
-    let mut rows = Rows::open(path)?;
+    let source = Source::new(path)?;
+    let mut rows = Rows::open(&source)?;
     if rows.may_be_one_column() {
-        rows = Rows::with_delimiter(path, b';')?;
+        rows = Rows::with_delimiter(&source, b';')?;
     }
     let wanted: HashSet<&String> = numbers.iter().chain(labels).collect();
     let folded: HashSet<String> = wanted.iter().map(|name| name.to_lowercase()).collect();
@@ -81,7 +126,7 @@ fn read_table(path: &Path, numbers: &[String], labels: &[String]) -> Result<Tabl
     }
 
     let mut values = vec![Vec::new(); numbers.len()];
-    let mut texts = vec![(Labels::default(), HashMap::<Vec<u8>, u32>::new()); labels.len()];
+    let mut texts = vec![LabelReader::default(); labels.len()];
     let mut row = Row::default();
     rows.skip(above + 1)?;
     while rows.next(&mut row, table.header.len())? {
@@ -89,28 +134,29 @@ fn read_table(path: &Path, numbers: &[String], labels: &[String]) -> Result<Tabl
         for (values, (_, column)) in values.iter_mut().zip(&numbers) {
             values.push(rows.number(&row, *column)?);
         }
-        for ((labels, known), (_, column)) in texts.iter_mut().zip(&labels) {
-            let cell = row.cell(*column);
-            let repeated = labels.codes.last().filter(|&&code| labels.names[code as usize].as_bytes() == cell);
-            let code = repeated.or_else(|| known.get(cell)).copied().unwrap_or(labels.names.len() as u32);
-            if code as usize == labels.names.len() {
-                let not_text = |_| rows.fault(row.end, "a label is not in UTF-8; save the file as CSV UTF-8".into());
-                labels.names.push(String::from_utf8(cell.to_vec()).map_err(not_text)?);
-                known.insert(cell.to_vec(), code);
-            }
-            labels.codes.push(code);
+        for (reader, (_, column)) in texts.iter_mut().zip(&labels) {
+            let not_text = |_| rows.fault(row.end, "a label is not in UTF-8; save the file as CSV UTF-8".into());
+            reader.push(row.cell(*column)).map_err(not_text)?;
         }
+    }
+    if let Some(((name, _), _)) = labels.iter().zip(&texts).find(|it| it.1.labels.look_merged()) {
+        return Err(format!(
+            "`{name}` is empty under each of its labels, as merged cells are; fill it in on every row"
+        )
+        .into());
     }
     rows.finish()?;
     table.numbers = numbers.into_iter().map(|(name, _)| name).zip(values).collect();
-    table.labels = labels.into_iter().map(|(name, _)| name).zip(texts.into_iter().map(|text| text.0)).collect();
+    table.labels =
+        labels.into_iter().map(|(name, _)| name).zip(texts.into_iter().map(|reader| reader.labels)).collect();
     Ok(table)
 }
 
 /// Reads a file of numbers as `(rows, columns)`, or as one axis if it has only one row or column. Named
 /// columns of words are left out.
 pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
-    let mut rows = Rows::open(path)?;
+    let source = Source::new(path)?;
+    let mut rows = Rows::open(&source)?;
     if let Some(row) = rows.sample.iter().find(|row| row.len() == 2 && row.numbers() == 2)
         && rows.may_be_one_column()
     {
@@ -127,7 +173,28 @@ pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
         let is_full = row.len() == width && (starts_like_data || 2 * row.numbers() >= width);
         !row.is_comment() && is_full || row.cells().all(is_number)
     };
-    let above = rows.sample.iter().position(is_data).ok_or("no row of numbers is near the top of the file")?;
+    let mut above = rows
+        .sample
+        .iter()
+        .position(is_data)
+        .ok_or("there are no numbers near the top of the file; remove long titles")?;
+    // In a file of one column, an empty row under a title is written as a missing value is.
+    while let [gap, next, ..] = &rows.sample[above..]
+        && gap.used() == 0
+        && !is_data(next)
+        && let Some(more) = rows.sample[above + 1..].iter().position(is_data)
+    {
+        above += 1 + more;
+    }
+    // Nor does anything but its words tell a header from a mistyped first value there.
+    if let [.., _, last] = rows.sample[..above].iter().filter(|row| !row.is_comment()).collect::<Vec<_>>()[..]
+        && width == 1
+        && let words = last.cells().flat_map(|cell| cell.split(|&byte| byte == b' ')).collect::<Vec<_>>()
+        && words.iter().any(|word| word.iter().any(u8::is_ascii_digit) && is_number(word))
+    {
+        let text = String::from_utf8_lossy(&words.join(&b' ')).into_owned();
+        return Err(rows.fault(last.end, format!("`{text}` may be a header or a value; put # before it, or mend it")));
+    }
     let header = rows.sample[..above].last().filter(|row| row.len() == width);
     // pandas and R write row numbers in a first column with no name.
     let is_numbered = header.is_some_and(|row| row.cell(0).is_empty() && row.used() == width);

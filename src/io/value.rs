@@ -1,13 +1,12 @@
 //! Values as they are typed: a number, a JSON array, or a file with an optional key and index.
 
-use std::fs::File;
 use std::path::Path;
 
 use ndarray::{ArrayD, Axis, CowArray, IxDyn, Slice};
 use serde_json::Value;
 
 use super::stack::{Pages, read_tiff};
-use super::{Cause, Error, Loaded, extension, npy, table};
+use super::{Cause, Error, Loaded, extension, npy, open, table};
 use crate::array::typed;
 use crate::{Array, Element};
 
@@ -35,11 +34,10 @@ impl<'a> Reference<'a> {
     }
 
     fn read(&self, pages: Pages) -> Result<Loaded, Cause> {
-        let file = File::open(self.path)?;
         let mut loaded = match extension(self.path).as_str() {
-            "npy" => npy::read_npy(file)?,
-            "npz" => npy::read_npz(file, self.key)?.into(),
-            "tif" | "tiff" => read_tiff(file, pages)?.into(),
+            "npy" => npy::read_npy(open(self.path)?)?,
+            "npz" => npy::read_npz(open(self.path)?, self.key)?.into(),
+            "tif" | "tiff" => read_tiff(open(self.path)?, pages)?,
             _ => Array::from(table::read_array(self.path)?).into(),
         };
         for text in self.indices.iter().rev() {
@@ -60,6 +58,11 @@ pub fn is_value(text: &str) -> bool {
     scalar(text).is_some() || text.starts_with('[') || Reference::parse(text).is_some()
 }
 
+/// The file that a value names.
+pub fn file_of(text: &str) -> Option<&Path> {
+    Reference::parse(text.trim()).map(|reference| reference.path)
+}
+
 /// Reads a value: `2.5`, `nan`, `true`, `[[1, 2], [3, 4]]`, `x.npy`, `all.npz:KEY`, `stack.tif` or `x.csv`.
 ///
 /// A file may be followed by an index in NumPy's notation, as in `x.npy[0]` or `start.npy[..., 2:]`.
@@ -71,7 +74,8 @@ pub fn read_value(text: &str, pages: Pages) -> Result<Loaded, Error> {
     let array = if text.starts_with('[') {
         json_array(text)
     } else {
-        scalar(text).ok_or("not a number, a JSON array, or a .npy, .npz, .tif or .csv file".into())
+        let fix = "write a list like [1,2,3], and convert another kind of file with numpy.save";
+        scalar(text).ok_or(format!("not a number, an array, or a .npy, .npz, .tif or .csv file; {fix}").into())
     };
     let start: String = text.chars().take(60).collect();
     array.map(Loaded::from).map_err(|cause| Error { place: format!("`{start}`"), cause: cause.to_string() })

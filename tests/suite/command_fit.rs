@@ -69,6 +69,7 @@ fn a_single_curve_has_scalar_results() {
     assert_numbers(&fit["residuals"], &[0.0, 0.5, -1.0, 0.5]);
     assert_eq!([&fit["dof"], &fit["status"], &fit["at_bound.a"]], [&json!(2), &json!("converged"), &json!(false)]);
     assert_numbers(&shell.json(&format!("{line} --sigma 2 --absolute-sigma"))["stderr.a"], &[0.8_f64.sqrt()]);
+    assert_numbers(&shell.json(&format!("{line} --weights (data<3.7)*(x+1)"))["params.a"], &[2.5]);
     assert_numbers(&shell.json(&format!("{line} --weights [1,1,0,0]"))["params.a"], &[2.5]);
     assert_eq!(shell.json(&format!("{line} --max-iterations 0"))["status"], "max_iterations");
     let (table, _) = shell.exits(0, &format!("{line} --bounds a=:1 --loss huber:9 --restarts 2 --tolerance 1e-7"));
@@ -90,6 +91,23 @@ fn a_side_of_a_bound_is_any_value() {
     ] {
         assert_numbers(&shell.json(&format!("{line} --bounds a={range}"))["params.a"], &expected);
     }
+}
+
+#[test]
+fn an_empty_curve_has_no_bounds_and_spoils_no_other() {
+    let line = "fit a --start a=0 --data [[1,2,6],[null,null,null]] --bounds a=min(data):max(data)/3";
+    let fit = Shell::new().json(line);
+    assert_eq!((&fit["params.a"][0], &fit["status"]), (&json!(2.0), &json!(["converged", "too_few_points"])));
+}
+
+#[test]
+fn people_see_errors_beside_values_and_what_to_try() {
+    let (table, stderr) =
+        long().exits(0, "fit a*x+b --start a=0 b=1 --table long.csv --data y --group plate,well --bounds a=1:");
+    assert!(table.contains(" 2 ± 0.19 ") && table.contains(" 1 (bound) "), "{table}");
+    assert!(stderr.contains("held fixed: b=1\n"), "{stderr}");
+    let (_, stderr) = Shell::new().exits(0, &format!("{LINE} --data [1,2,3] x=[1,1,1]"));
+    assert!(stderr.contains("undetermined: the data cannot fix"), "{stderr}");
 }
 
 #[test]

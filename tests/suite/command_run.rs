@@ -1,6 +1,6 @@
 //! The commands that run a kernel or look inside it.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::Stdio;
 
 use serde_json::json;
@@ -89,7 +89,19 @@ fn a_table_binds_columns_by_name() {
     assert_eq!(shell.text("out.csv"), "value,grad.a[0],grad.a[1],status\n0.5,1.0,0.0,ok\n3.5,0.0,1.0,ok\n");
     assert_eq!(shell.json("eval pick.wgsl --table in.csv i=1-n")["value"], json!([1.0, 2.0]));
     shell.refuses("eval pick.wgsl --table in.csv i=m", "no column `m`; its header has `note`");
-    shell.refuses("eval pick.wgsl --table in.csv", "`i` is missing");
+    shell.refuses("eval pick.wgsl --table in.csv", "`n`. Give i=COLUMN");
+    shell.refuses("eval pick.wgsl --table in.csv i=n -o ./in.csv", "would replace the input");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_piped_table_loses_no_row() {
+    let shell = Shell::new();
+    let mut command = shell.command("eval x --table /dev/stdin --sum -o out.csv");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(format!("x,y\n{}", "1,2\n".repeat(500_000)).as_bytes()).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(shell.text("out.csv").starts_with("value,status\n500000.0,"));
 }
 
 #[test]

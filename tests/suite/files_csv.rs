@@ -62,18 +62,21 @@ fn doubt_names_the_line_and_the_value() {
         ("x;y\n1;1.25\n2;0,5\n", "line 3: `0,5` has a comma, but `1.25` on line 2"),
         ("x,y\n1,2\n\n\n3,4 mV\n", "line 5: `4 mV` in column 2 is not a number"),
         ("x,y\n1,\"1,234.5\"\n", "line 2: `1,234.5`"),
-        ("x,y,z\n1,2,3\n4,5", "line 3: 2 cells where 3"),
-        ("x,y\n1,2\n1,5,2,5\n", "line 3: 4 cells where 2"),
+        ("x,y,z\n1,2,3\n4,5", "line 3: a row of 2 where 3"),
+        ("x,y\n1,2\n1,5,2,5\n", "line 3: a row of 4 where 2"),
         ("x,y,note\n1,2,\"open\n3,4,b\n", "inside quotes"),
         ("x,y,y\n1,2,3\n", "columns 2 and 3"),
         ("well,x\nA1,1\nA2,2\nTotal,3\n", "line 4: the last row looks like the total"),
         ("x,y\ns,mV\n1,2\n", "line of units"),
+        ("well,x\nA1,1\n,2\nA2,3\n,4\n", "`well` is empty under each of its labels"),
         ("", "empty"),
     ] {
         let message = table(text).unwrap_err();
         assert!(message.contains(words), "{text:?}: {message}");
     }
     assert_eq!(table("well,x\ntotal,1\nfree,2\ntotal,3\n").unwrap().rows, 3);
+    assert_eq!(table("well,x\nA1,1\nA1,2\n,3\n,4\n").unwrap().labels["well"].names, ["A1", ""]);
+    assert_eq!(table("well,x\nA\u{a0}1,1\nA 1,2\nA 1\u{a0},3\n").unwrap().labels["well"].names, ["A 1"]);
     assert!(table(b"well,x\n\xb5,1\n").unwrap_err().contains("line 2: a label is not in UTF-8"));
 }
 
@@ -98,7 +101,7 @@ fn arrays_skip_headings_and_keep_their_shape() {
     ] {
         assert_eq!(numbers(text), grid, "{text:?}");
     }
-    for text in ["1,2,3", "time\n1\n2\n\n3\n"] {
+    for text in ["1,2,3", "time\n1\n2\n\n3\n", "Run 7\n\"\"\ntime\n1\n2\n3\n", "Run 7\n1\n2\n3\n"] {
         assert_eq!(numbers(text), Ok(array![1.0, 2.0, 3.0].into_dyn()), "{text:?}");
     }
     assert!(numbers("x\n1\n\"\"\n3\n").unwrap()[1].is_nan());
@@ -106,8 +109,9 @@ fn arrays_skip_headings_and_keep_their_shape() {
         ("1,2x\n3,4\n", "line 1: `2x`"),
         ("#DIV/0!,2\n3,4\n", "line 1: `#DIV/0!`"),
         ("<0.5\n3\n", "line 1: `<0.5`"),
+        ("time\nabout 1\n2\n3\n", "line 2: `about 1` may be a header or a value"),
         ("well,0,5\nA1,1,2\n", "column 1 holds text"),
-        ("1,2\n3,4,5\n6,7,8\n", "line 1: 2 cells"),
+        ("1,2\n3,4,5\n6,7,8\n", "line 1: a row of 2"),
         ("x\n0,5\n1,5\n", "one number or two"),
     ] {
         let message = numbers(text).unwrap_err();

@@ -58,7 +58,7 @@ impl<'a> Columns<'a> {
         Ok(columns)
     }
 
-    fn lacks(&self, name: &str) -> String {
+    pub fn lacks(&self, name: &str) -> String {
         let shown = self.header[..self.header.len().min(30)].join("`, `");
         format!("{} has no column `{name}`; its header has `{shown}`", self.path.display())
     }

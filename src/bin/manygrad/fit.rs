@@ -9,7 +9,7 @@ use crate::columns::Wanted;
 use crate::inputs::{Sources, Value, Values, evaluate, open_kernel, pages_for, port, read_range, read_value, value};
 use crate::output::{Outputs, Report};
 use crate::progress::watch;
-use crate::{Outcome, Result, plot, summary, tell};
+use crate::{Outcome, Result, plot, show, summary, tell};
 
 /// Padding the residuals of short curves may add this many elements.
 const MOST_PADDING: usize = 1 << 26;
@@ -34,24 +34,36 @@ impl<'a> Curves<'a> {
         let group: Vec<String> = args.group.iter().map(|name| name.trim().to_owned()).collect();
         let wanted = Wanted {
             columns: [&args.data].into_iter().chain(&named).map(String::as_str).collect(),
-            expressions: [&args.data].into_iter().chain(&args.sigma).chain(&args.weights).map(|it| &it[..]).collect(),
+            expressions: args.of_points().collect(),
             unknowns: args.start.iter().map(|word| &word.0[..]).collect(),
             group: &group,
         };
         let sources = Sources::open(kernel, &args.job, wanted)?;
 
         let pages = if args.point_axes == 1 { Pages::Last } else { Pages::First };
-        let read = |option, text: &Option<String>| text.as_ref().map(|it| sources.read(option, it, pages)).transpose();
         // A column's name may look like a number, as a wavelength's does.
         let column = sources.columns.as_ref().and_then(|columns| columns.get(&args.data)).cloned();
-        Ok(Self {
-            data: column.map_or_else(|| sources.read("--data", &args.data, pages), Ok)?,
-            inputs: sources.inputs(pages)?,
-            sigma: read("--sigma", &args.sigma)?,
-            weights: read("--weights", &args.weights)?,
-            point_axes: args.point_axes,
-            sources,
-        })
+        let data = column.map_or_else(|| sources.read("--data", &args.data, pages), Ok)?;
+        let inputs = sources.inputs(pages)?;
+        let mut curves = Self { sources, data, inputs, sigma: None, weights: None, point_axes: args.point_axes };
+        let read = |option, text: &Option<String>| text.as_ref().map(|it| curves.for_each_point(option, it, pages));
+        (curves.sigma, curves.weights) =
+            (read("--sigma", &args.sigma).transpose()?, read("--weights", &args.weights).transpose()?);
+        Ok(curves)
+    }
+
+    /// A value for each point: one that is given, or a formula of `data`, the model's inputs and columns.
+    fn for_each_point(&self, option: &str, text: &str, pages: Pages) -> Result<Value> {
+        let column = |name: &str| self.sources.columns.as_ref()?.get(name);
+        let find = |name: &str| column(name).or((name == "data").then_some(&self.data)).or(self.inputs.get(name));
+        let formula = Kernel::formula(text).ok().filter(|_| !io::is_value(text) && column(text).is_none());
+        let inputs = formula.as_ref().and_then(|formula| {
+            formula.inputs().map(|port| Some((&port.name[..], find(&port.name)?.view()))).collect::<Option<Vec<_>>>()
+        });
+        match formula.as_ref().zip(inputs) {
+            Some((formula, inputs)) => evaluate(formula, &inputs).map(value),
+            None => self.sources.read(option, text, pages),
+        }
     }
 
     fn fit<'s>(&'s self, parameters: Vec<Parameter<'s>>, inputs: Vec<(&'s str, Array<'s>)>) -> Fit<'s> {
@@ -100,10 +112,17 @@ impl<'a> Given<'a> {
         let start = is_ours.then(|| curves.for_each_curve(name, text)).transpose()?;
         let bounds = match bounds.iter().filter(|word| word.0 == *name).collect::<Vec<_>>()[..] {
             [] => [None, None],
-            [(_, range)] => read_range(name, range, |side| curves.for_each_curve(name, side))?,
+            [(_, range)] => {
+                read_range(name, range, |side| Ok((curves.for_each_curve(name, side)?, io::is_value(side))))?
+            }
             _ => return Err(format!("`{name}` has two --bounds; give one, as {name}=LOW:HIGH").into()),
         };
-        Ok(Self { word, start, bounds })
+        let [lower, upper] = bounds;
+        Ok(Self {
+            word,
+            start,
+            bounds: [open_where_unknown(lower, f64::NEG_INFINITY), open_where_unknown(upper, f64::INFINITY)],
+        })
     }
 
     fn parameter(&self) -> Parameter<'_> {
@@ -112,6 +131,17 @@ impl<'a> Given<'a> {
         let start = self.start.as_ref().map_or(Start::Formula(text), |start| Start::Values(start.view()));
         Parameter { name, start, lower, upper }
     }
+}
+
+/// Opens a bound where its formula has no value. An empty curve has no `max(data)`, which must not stop the others.
+fn open_where_unknown(side: Option<(Value, bool)>, open: f64) -> Option<Value> {
+    side.map(|(side, is_given)| {
+        if is_given {
+            side
+        } else {
+            value(side.view().to_f64().mapv_into(|end| if end.is_finite() { end } else { open }))
+        }
+    })
 }
 
 /// The formulas of `--derive`, which may name the scalar parameters.
@@ -162,7 +192,8 @@ fn longest(lengths: &[usize]) -> usize {
 }
 
 pub fn run(args: &args::Fit) -> Result<Outcome> {
-    let (kernel, outputs) = (open_kernel(&args.job)?, Outputs::new(&args.output)?);
+    let files = args.job.files().chain(args.of_points().filter_map(io::file_of));
+    let (kernel, outputs) = (open_kernel(&args.job)?, Outputs::new(&args.output, files)?);
     if !args.job.wrt.is_empty() {
         return Err("a fit's parameters are the inputs that have a --start; leave out --wrt".into());
     } else if let Some((name, _)) = args.bounds.iter().find(|word| args.start.iter().all(|it| it.0 != word.0)) {
@@ -200,5 +231,11 @@ pub fn run(args: &args::Fit) -> Result<Outcome> {
     let mut report = Report::new(&results, false);
     report.arrays.splice(..0, curves.sources.columns.iter().flat_map(|columns| columns.groups.results()));
     tell(report.summary("curve"));
+    let is_number = |input: &&(&str, Array)| input.1.shape().is_empty();
+    let held = fit.inputs.iter().filter(is_number).map(|(name, array)| format!("{name}={}", show::number(array.at(0))));
+    if let held @ [_, ..] = &held.collect::<Vec<_>>()[..] {
+        tell(format_args!("held fixed: {}", held.join(", ")));
+    }
+    summary::advice(&results).for_each(tell);
     outputs.deliver(&report, |out| summary::fits(out, &report), || plot::fits(&args.job.kernel, &kernel, &fit, &report))
 }

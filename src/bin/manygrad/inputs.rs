@@ -115,7 +115,13 @@ impl<'a> Sources<'a> {
     pub fn inputs(&self, pages: Pages) -> Result<Values> {
         let mut values = self.read_all(&self.job.inputs, pages)?;
         for (columns, port) in self.columns.iter().flat_map(|it| self.unbound.iter().map(move |port| (it, port))) {
-            values.0.extend(columns.input(port)?.map(|value| (port.name.clone(), value)));
+            let name = &port.name;
+            match columns.input(port)? {
+                Some(value) => values.0.push((name.clone(), value)),
+                // An override may have a default.
+                None if port.shared => {}
+                None => return Err(format!("{}. Give {name}=COLUMN or {name}=VALUE", columns.lacks(name)).into()),
+            }
         }
         Ok(values)
     }

@@ -84,7 +84,17 @@ fn execute(command: Command, matches: &ArgMatches) -> Result<Outcome> {
     }
 }
 
+/// Mesa's device-selection layer looks for a desktop, and prints errors where there is none, as on a server.
+fn quiet_mesa() {
+    let is_set = |name| std::env::var_os(name).is_some();
+    if cfg!(target_os = "linux") && !["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"].into_iter().any(is_set) {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
+}
+
 fn main() -> ExitCode {
+    quiet_mesa();
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     progress::catch_interrupts();

@@ -84,7 +84,11 @@ fn destination(option: &str, path: Option<&Path>, binary: &str, text: &str) -> R
 }
 
 impl Outputs {
-    pub fn new(output: &args::Output) -> Result<Self> {
+    pub fn new<'a>(output: &args::Output, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
+        let existing = output.output.as_ref().and_then(|path| path.canonicalize().ok());
+        if let Some(input) = inputs.into_iter().find(|it| existing.is_some() && it.canonicalize().ok() == existing) {
+            return Err(format!("the results would replace the input {}; give -o another name", input.display()).into());
+        }
         Ok(Self {
             json: output.json,
             file: destination("-o", output.output.as_deref(), "npz", "csv")?,

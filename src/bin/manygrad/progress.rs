@@ -6,7 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use manygrad::Progress;
 
 use crate::tell;
@@ -83,7 +83,7 @@ fn log_lines(label: &str, wait: impl Fn(Duration) -> bool) {
     let start = Instant::now();
     while wait(start.elapsed().clamp(FIRST_LINE, Duration::from_secs(60))) {
         let (done, total) = PROGRESS.counts();
-        let counts = if total > 0 { format!(": {done} of {total}") } else { String::new() };
+        let counts = if total > 0 { format!(": {} of {}", HumanCount(done), HumanCount(total)) } else { String::new() };
         tell(format_args!("{label}{counts} after {} s", start.elapsed().as_secs()));
     }
 }

@@ -31,7 +31,7 @@ fn read(kernel: &Kernel, job: &mut Job, words: Vectors) -> Result<(Values, Value
 }
 
 pub fn derive(of: Of, mut run: Run, vector: Vectors) -> Result<Outcome> {
-    let (kernel, outputs) = (open_kernel(&run.job)?, Outputs::new(&run.output)?);
+    let (kernel, outputs) = (open_kernel(&run.job)?, Outputs::new(&run.output, run.job.files())?);
     let (inputs, vector) = read(&kernel, &mut run.job, vector)?;
     let (inputs, options) = (inputs.views(), Options { sum: run.sum, ..run.job.options() });
     let results = watch("running", || kernel.run_with(of, &inputs, &vector.views(), &options))?;
@@ -45,7 +45,7 @@ pub fn derive(of: Of, mut run: Run, vector: Vectors) -> Result<Outcome> {
 }
 
 pub fn check(job: &Job, output: &Output) -> Result<Outcome> {
-    let (kernel, outputs) = (open_kernel(job)?, Outputs::new(output)?);
+    let (kernel, outputs) = (open_kernel(job)?, Outputs::new(output, job.files())?);
     let values = watch("reading", || Values::of_job(&kernel, job))?;
     let inputs = values.views();
     let check = watch("checking", || kernel.check(&inputs, &job.options()))?;

@@ -65,7 +65,11 @@ pub fn cell(named: &Named, place: usize) -> String {
 /// A line for each result of one evaluation, or a row for each of a batch's first and last few.
 pub fn results(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let single = || report.arrays.iter().filter(|named| named.row_axes == 0);
-    let cut = if single().count() == 0 { batch(out, report)? } else { lines(out, single(), 0)? };
+    let cut = if single().count() == 0 {
+        batch(out, report.batch(), report.batched().flat_map(Column::all))?
+    } else {
+        lines(out, single(), 0)?
+    };
     if cut { writeln!(out, "({HINT})") } else { Ok(()) }
 }
 
@@ -88,33 +92,43 @@ pub fn lines<'a>(out: &mut dyn Write, arrays: impl Iterator<Item = &'a Named<'a>
     columns(out, &rows, false).map(|()| cut)
 }
 
-/// Gives whether anything was left out.
-pub fn batch(out: &mut dyn Write, report: &Report) -> io::Result<bool> {
-    let total = report.results.status.len();
+/// A column of a table that has a row for each place in a batch.
+pub struct Column<'a> {
+    pub title: String,
+    pub cell: Box<dyn Fn(usize) -> String + 'a>,
+}
+
+impl<'a> Column<'a> {
+    /// One for each element of an array's rows, as far as they could be shown.
+    pub fn all(named: &'a Named<'a>) -> impl Iterator<Item = Self> {
+        let width: usize = row_shape(named).iter().product();
+        let of = move |(element, title)| Self { title, cell: Box::new(move |row| cell(named, row * width + element)) };
+        element_names(&named.name, row_shape(named)).take(WIDTH).enumerate().map(of)
+    }
+}
+
+/// The columns that there is room for, and the status. Gives whether anything was left out.
+pub fn batch<'a>(out: &mut dyn Write, shape: &[usize], all: impl Iterator<Item = Column<'a>>) -> io::Result<bool> {
+    let total = shape.iter().product();
     let shown: Vec<Option<usize>> = match total {
         0..=MOST_ROWS => (0..total).map(Some).collect(),
         _ => (0..5).map(Some).chain([None]).chain((total - 3..total).map(Some)).collect(),
     };
-    let column = |title: String, cell: &dyn Fn(usize) -> String| -> Vec<String> {
-        [title].into_iter().chain(shown.iter().map(|row| row.map_or("…".into(), cell))).collect()
-    };
-    let mut table = vec![column(String::new(), &|row| format!("{:?}", unravel(row, report.batch())))];
-    let mut room = WIDTH - 24;
-    let mut cut = total > MOST_ROWS;
-    for named in report.batched() {
-        let width: usize = row_shape(named).iter().product();
-        for (element, title) in element_names(&named.name, row_shape(named)).enumerate() {
-            let cells = column(title, &|row| cell(named, row * width + element));
-            let needed = 2 + cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-            if needed > room && named.name != "status" {
-                (room, cut) = (0, true);
-                break;
-            }
+    let index = Column { title: String::new(), cell: Box::new(|row| format!("{:?}", unravel(row, shape))) };
+    let mut rows = vec![Vec::new(); 1 + shown.len()];
+    let (mut room, mut cut) = (WIDTH - "  converged".len(), total > MOST_ROWS);
+    let mut add = |Column { title, cell }: Column| {
+        let cells: Vec<String> =
+            [title].into_iter().chain(shown.iter().map(|row| row.map_or("…".into(), &cell))).collect();
+        let needed = 2 + cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        if needed > room && cells[0] != "status" {
+            (room, cut) = (0, true);
+        } else {
             room = room.saturating_sub(needed);
-            table.push(cells);
+            rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
         }
-    }
-    let rows: Vec<Vec<String>> =
-        (0..=shown.len()).map(|row| table.iter().map(|cells| cells[row].clone()).collect()).collect();
+    };
+    add(index);
+    all.for_each(add);
     columns(out, &rows, false).map(|()| cut)
 }

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use manygrad::Status;
+use manygrad::{Results, Status};
 
 use crate::output::Report;
 use crate::quantity::{Quantity, quantile};
-use crate::show::{self, HINT, MOST_ROWS};
+use crate::show::{self, Column, HINT, MOST_ROWS};
 
 /// The most parameters and minima that are listed.
 const MOST_PARAMETERS: usize = 40;
@@ -15,11 +15,28 @@ fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(String::from).to_vec()
 }
 
+/// What to do about each kind of fit that did not converge.
+pub fn advice(results: &Results) -> impl Iterator<Item = String> {
+    results.status_counts().into_iter().filter_map(|(status, _)| {
+        let advice = match status {
+            Status::MaxIterations => "try better starts, --restarts, or a higher --max-iterations",
+            Status::Stalled => "no step lowers the cost, though this is no minimum; try better starts or --restarts",
+            Status::Undetermined => "the data cannot fix every parameter; hold one fixed, or simplify the model",
+            Status::NotFinite => {
+                "look for an infinity or a negative count in the data, or a start where the model is undefined"
+            }
+            Status::TooFewPoints => "a curve needs a point for each parameter, not counting missing ones",
+            _ => return None,
+        };
+        Some(format!("  {status}: {advice}"))
+    })
+}
+
 /// One fit's parameters, a row for each of a few fits, or the spread of each parameter over many.
 pub fn fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let cut = match report.results.status.len() {
         1 => one_fit(out, report)?,
-        0..=MOST_ROWS => show::batch(out, report)?,
+        0..=MOST_ROWS => few_fits(out, report).map(|()| true)?,
         _ => many_fits(out, report).map(|()| true)?,
     };
     if cut { writeln!(out, "({HINT})") } else { Ok(()) }
@@ -46,10 +63,25 @@ fn one_fit(out: &mut dyn Write, report: &Report) -> io::Result<bool> {
     Ok(report.quantities("params").count() > MOST_PARAMETERS || is_extra("covariance") || is_extra("residuals"))
 }
 
+fn few_fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let columns =
+        |kind: &'static str| report.batched().filter(move |it| it.name.starts_with(kind)).flat_map(Column::all);
+    let fitted = parameters(report).map(|(value, (stderr, at_bound))| Column {
+        title: value.name.clone(),
+        cell: Box::new(move |row| match (show::rounded(value.at(row), 5), stderr.at(row)) {
+            (value, _) if at_bound.at(row) == 1.0 => format!("{value} (bound)"),
+            (value, stderr) if stderr.is_nan() => value,
+            (value, stderr) => format!("{value} ± {}", show::rounded(stderr, 2)),
+        }),
+    });
+    let rest = ["derived.", "cost", "dof", "status"].into_iter().flat_map(columns);
+    show::batch(out, report.batch(), columns("group.").chain(fitted).chain(rest)).map(drop)
+}
+
 fn many_fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let converged = report.rows_with(|status| status == Status::Converged);
     if converged.is_empty() {
-        return show::batch(out, report).map(drop);
+        return few_fits(out, report);
     }
     let spread_of = |quantity: &Quantity| {
         let sorted = quantity.sorted(&converged);

@@ -1,6 +1,6 @@
 //! The options that most commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use manygrad::{Device, Math, Mode, Options, Precision};
@@ -59,6 +59,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// The files that hold the inputs.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter().filter_map(|word| manygrad::io::file_of(&word.1)).chain(self.table.as_deref())
+    }
+
     pub fn options(&self) -> Options {
         Options {
             device: self.device.clone(),

@@ -34,7 +34,7 @@ pub struct Fit {
     /// squares, poisson, huber:SCALE or cauchy:SCALE
     #[arg(long, default_value = "squares")]
     pub loss: Loss,
-    /// Each point's standard deviation
+    /// Each point's standard deviation: a value, a column, or a formula such as 'sqrt(data + 1)'
     #[arg(long, allow_hyphen_values = true, value_name = "VALUE", value_parser = expression)]
     pub sigma: Option<String>,
     /// 1/sigma², in place of --sigma. A point of weight 0 is left out
@@ -47,7 +47,7 @@ pub struct Fit {
     #[arg(long, allow_hyphen_values = true, value_name = "VALUE", value_parser = expression)]
     pub mask: Option<String>,
     /// How many of the data's last axes run over a curve's points: 2 for image patches
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "table")]
     pub point_axes: usize,
     /// The most steps of one fit [default: 1000]
     #[arg(long, value_name = "N", value_parser = count::<u32>)]
@@ -71,4 +71,11 @@ pub struct Fit {
     pub job: Job,
     #[command(flatten)]
     pub output: Output,
+}
+
+impl Fit {
+    /// The words that give something for each point, besides the model's inputs.
+    pub fn of_points(&self) -> impl Iterator<Item = &str> {
+        [&self.data].into_iter().chain(&self.sigma).chain(&self.weights).map(String::as_str)
+    }
 }

@@ -30,7 +30,7 @@ pub struct Figure {
 
 pub enum Panel {
     /// An image, row 0 at the top.
-    Map { title: String, pixels: Vec<Pixel>, columns: usize },
+    Map { title: String, pixels: Vec<Pixel>, columns: usize, bar: Bar },
     /// A chart, and perhaps a strip under it with the same x.
     Chart(Chart, Option<Chart>),
 }
@@ -40,6 +40,17 @@ pub enum Pixel {
     /// In false colour, or grey if it is not finite.
     Number(f64),
     Flag(Colour),
+}
+
+/// What a map's colour bar spans.
+#[derive(Clone, Copy)]
+pub enum Bar {
+    /// All but the outliers.
+    Robust,
+    /// A range that other maps have too.
+    Over(Scale),
+    /// As much below zero as above, with zero in white.
+    Signed,
 }
 
 impl Panel {
@@ -79,7 +90,9 @@ impl Figure {
             let (x, y) = (MARGIN + cell.0 * (index % columns) as f32, HEADING + cell.1 * (index / columns) as f32);
             let area = Area { left: x + 8.0, top: y + 32.0, right: x + cell.0 - 10.0, bottom: y + cell.1 };
             match panel {
-                Panel::Map { title, pixels, columns } => draw_map(&mut canvas, title, pixels, *columns, area),
+                Panel::Map { title, pixels, columns, bar } => {
+                    draw_map(&mut canvas, title, pixels, *columns, *bar, area)
+                }
                 Panel::Chart(chart, strip) => draw_charts(&mut canvas, chart, strip.as_ref(), area),
             }
         }
@@ -118,16 +131,22 @@ impl Area {
     }
 }
 
-fn false_colour(fraction: f64) -> Colour {
-    let colour = colorous::VIRIDIS.eval_continuous(fraction.clamp(0.0, 1.0));
-    if fraction.is_finite() { [colour.r, colour.g, colour.b, 255] } else { MISSING }
-}
-
-fn draw_map(canvas: &mut Canvas, title: &str, pixels: &[Pixel], columns: usize, area: Area) {
+fn draw_map(canvas: &mut Canvas, title: &str, pixels: &[Pixel], columns: usize, bar: Bar, area: Area) {
     area.title(canvas, title);
     let numbers =
         pixels.iter().filter_map(|pixel| if let Pixel::Number(number) = *pixel { Some(number) } else { None });
-    let scale = Scale::robust(&numbers.collect::<Vec<_>>(), CLIPPED);
+    let scale = match bar {
+        Bar::Robust => Scale::robust(&numbers.collect::<Vec<_>>(), CLIPPED),
+        Bar::Over(scale) => scale,
+        Bar::Signed => Scale::covering(numbers.flat_map(|number| [number, -number])),
+    };
+    let false_colour = |fraction: f64| {
+        let colour = match bar {
+            Bar::Signed => colorous::RED_BLUE.eval_continuous(1.0 - fraction.clamp(0.0, 1.0)),
+            _ => colorous::VIRIDIS.eval_continuous(fraction.clamp(0.0, 1.0)),
+        };
+        if fraction.is_finite() { [colour.r, colour.g, colour.b, 255] } else { MISSING }
+    };
     let colour = |pixel: &Pixel| match *pixel {
         Pixel::Number(number) => false_colour(scale.fraction(number)),
         Pixel::Flag(colour) => colour,

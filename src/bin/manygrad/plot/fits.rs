@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 
 use super::canvas::Colour;
 use super::chart::{BLUE, Chart, GREY, Mark, ORANGE, Series};
-use super::figure::{Figure, MISSING, Panel, Pixel, columns_for};
+use super::figure::{Bar, Figure, MISSING, Panel, Pixel, columns_for};
 use super::scale::Scale;
 use super::{Image, MOST_PANELS, MOST_POINTS, first_place};
 use crate::inputs::{evaluate, port};
@@ -55,8 +55,15 @@ pub fn fits(title: &str, model: &Kernel, fit: &Fit, report: &Report) -> Result<F
 
     // Examples fill the grid's last row.
     let (mut fitted, cost) = (report.rows_with(|status| status != Status::Masked), report.reduced_cost());
-    fitted.retain(|&row| cost.at(row).is_finite());
-    fitted.sort_by(|&a, &b| cost.at(a).total_cmp(&cost.at(b)));
+    let (has_cost, by_cost) =
+        (|row: &usize| cost.at(*row).is_finite(), |a: &usize, b: &usize| cost.at(*a).total_cmp(&cost.at(*b)));
+    // Those rows may be a sample, which lacks the extremes.
+    fitted.extend(
+        (0..count).filter(has_cost).min_by(by_cost).into_iter().chain((0..count).filter(has_cost).max_by(by_cost)),
+    );
+    fitted.retain(has_cost);
+    fitted.sort_by(by_cost);
+    fitted.dedup();
     let least = figure.panels.len() + if figure.panels.iter().any(Panel::is_map) { 1 } else { 3 };
     let room = least.next_multiple_of(columns_for(least)) - figure.panels.len();
     let examples = [(0.5, "median cost"), (1.0, "highest cost"), (0.0, "lowest cost"), (0.25, ""), (0.75, "")];
@@ -142,10 +149,11 @@ impl Curves<'_> {
         let predicted = self.predict(&inputs, data.shape())?;
         let [data_at, model_at] = [&data, &predicted].map(|array| array.iter().copied().collect::<Vec<_>>());
         if let Some(patch) = self.patch() {
+            let both = Bar::Over(Scale::covering(data_at.iter().chain(&model_at).copied()));
             return Ok(vec![
-                patch.map(&title, |point| Pixel::Number(data_at[point])),
-                patch.map("model", |point| Pixel::Number(model_at[point])),
-                patch.map("residual", |point| Pixel::Number(data_at[point] - model_at[point])),
+                patch.map(&title, both, |point| Pixel::Number(data_at[point])),
+                patch.map("model", both, |point| Pixel::Number(model_at[point])),
+                patch.map("residual", Bar::Signed, |point| Pixel::Number(data_at[point] - model_at[point])),
             ]);
         }
 

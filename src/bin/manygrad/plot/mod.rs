@@ -12,7 +12,7 @@ pub use figure::Figure;
 pub use fits::fits;
 
 use canvas::Colour;
-use figure::{Panel, Pixel};
+use figure::{Bar, Panel, Pixel};
 use manygrad::Array;
 use manygrad::io::unravel;
 
@@ -45,15 +45,17 @@ impl Image {
         if self.count > 1 { format!(". The first of {} images", self.count) } else { String::new() }
     }
 
-    fn map(self, title: &str, pixel: impl Fn(usize) -> Pixel) -> Panel {
+    fn map(self, title: &str, bar: Bar, pixel: impl Fn(usize) -> Pixel) -> Panel {
         let (rows, columns) = (spread(self.rows, MOST_PIXELS), spread(self.columns, MOST_PIXELS));
         let places = rows.flat_map(|row| columns.clone().map(move |column| row * self.columns + column));
-        Panel::Map { title: title.into(), pixels: places.map(pixel).collect(), columns: columns.count() }
+        Panel::Map { title: title.into(), pixels: places.map(pixel).collect(), columns: columns.count(), bar }
     }
 
     /// A quantity in false colour, but for the rows that `flag` gives a colour of their own.
     fn map_of(self, quantity: &Quantity, flag: impl Fn(usize) -> Option<Colour>) -> Panel {
-        self.map(&quantity.name, |row| flag(row).map_or_else(|| Pixel::Number(quantity.at(row)), Pixel::Flag))
+        self.map(&quantity.name, Bar::Robust, |row| {
+            flag(row).map_or_else(|| Pixel::Number(quantity.at(row)), Pixel::Flag)
+        })
     }
 }
 

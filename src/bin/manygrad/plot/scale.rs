@@ -48,8 +48,12 @@ impl Scale {
         self.low + fraction * (self.high - self.low)
     }
 
-    /// At most `most + 1` round numbers in the range, with labels that tell them apart.
+    /// At least two round numbers in the range, and if it can be at most `most + 1`, with labels that tell them apart.
     pub fn ticks(self, most: usize) -> Vec<(f64, String)> {
+        (most..most + 5).map(|most| self.round_numbers(most)).find(|ticks| ticks.len() >= 2).unwrap_or_default()
+    }
+
+    fn round_numbers(self, most: usize) -> Vec<(f64, String)> {
         let rough = (self.high - self.low) / most as f64;
         let power = rough.log10().floor() as i32;
         let steps = [(1.0, power), (2.0, power), (5.0, power)];
