@@ -91,6 +91,10 @@ impl Read for Stack {
 
 fn explain(error: Cause) -> Cause {
     match error.downcast::<tiff::TiffError>().map(|error| *error) {
+        // The decoder also says this of many sound files that have LZW in tiles.
+        Ok(tiff::TiffError::IoError(error)) if error.to_string().contains("lzw end code") => {
+            "the file is cut off, or has LZW tiles that cannot be read; save it again, in strips or with Deflate".into()
+        }
         Ok(tiff::TiffError::IoError(error)) => cut_off(error),
         Ok(error @ tiff::TiffError::UnsupportedError(_)) => {
             format!("{error}; save the stack uncompressed, or with LZW or Deflate").into()
@@ -132,8 +136,9 @@ fn read_as_stored(mut file: File) -> Result<(Loaded, Vec<Axis>), Cause> {
     decoder.seek_to_image(directories[0])?;
     let page_bytes = decoder.image_buffer_layout()?.complete_len;
     let raw = raw.filter(|raw| Some(raw.end - raw.start) == (page_bytes as u64).checked_mul(directories.len() as u64));
-    // Past 4 GiB, ImageJ describes only the first page and writes the rest straight after it.
-    let is_implied = directories.len() == 1 && raw.is_some() && description.starts_with("ImageJ=");
+    // Past 4 GiB, ImageJ describes only the first page and writes the rest straight after it. So may tifffile.
+    let may_imply = description.starts_with("ImageJ=") || description.starts_with('{');
+    let is_implied = directories.len() == 1 && raw.is_some() && may_imply;
     let loaded = if promised != directories.len() && !is_implied {
         let found = directories.len();
         let fix = "if it is one of a set, save the whole stack as one file";
@@ -250,7 +255,8 @@ fn stack_axes(description: &str, pages: usize, samples: usize) -> Result<Vec<Axi
     let recorded = serde_json::from_str::<serde_json::Value>(description).unwrap_or_default();
     let shape: Vec<usize> = serde_json::from_value(recorded["shape"].clone()).unwrap_or_default();
     let leading = &shape[..shape.len().saturating_sub(2 + usize::from(samples > 1))];
-    let fits = leading.iter().try_fold(1usize, |count, &length| count.checked_mul(length)) == Some(pages);
+    let fits = recorded["truncated"] == true
+        || leading.iter().try_fold(1usize, |count, &length| count.checked_mul(length)) == Some(pages);
     Ok(if fits { leading } else { std::slice::from_ref(&pages) }.iter().map(|&length| ('Q', length)).collect())
 }
 

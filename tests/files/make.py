@@ -35,6 +35,7 @@ hyper = np.arange(120, dtype="u2").reshape(5, 2, 2, 2, 3)
 grey = {"photometric": "minisblack"}
 tifffile.imwrite("stack_imagej.tif", stack.astype("u2"), imagej=True, byteorder=">", metadata={"axes": "TYX"})
 tifffile.imwrite("stack_one_directory.tif", stack.astype("u2"), imagej=True, byteorder=">", truncate=True)
+tifffile.imwrite("stack_truncated.tif", stack.astype("u2"), truncate=True, **grey)
 tifffile.imwrite("stack_big.tif", stack.astype("f4"), bigtiff=True, **grey)
 tifffile.imwrite("stack_deflate.tif", stack.astype("i4"), compression="zlib", predictor=True, **grey)
 tifffile.imwrite("stack_tiled.tif", stack.astype("u1"), tile=(16, 16), compression="zlib", **grey)

@@ -73,7 +73,7 @@ fn absurd_headers_are_refused() {
 
 #[test]
 fn stacks_have_their_pages_last_or_first() {
-    for kind in ["imagej", "one_directory", "big", "deflate", "tiled", "inverted", "palette", "lzw"] {
+    for kind in ["imagej", "one_directory", "truncated", "big", "deflate", "tiled", "inverted", "palette", "lzw"] {
         let path = fixture(&format!("stack_{kind}.tif"));
         assert_eq!(read(&path), Ok(counting(&[5, 2, 3]).permuted_axes(vec![1, 2, 0])), "{kind}");
         assert_eq!(read_value(path.to_str().unwrap(), Pages::First).unwrap().view().to_f64(), counting(&[5, 2, 3]));

@@ -5,6 +5,8 @@ mod command;
 #[cfg(feature = "cli")]
 mod command_fit;
 #[cfg(feature = "cli")]
+mod command_minimize;
+#[cfg(feature = "cli")]
 mod command_run;
 mod common;
 mod derivatives;

@@ -1,7 +1,7 @@
 //! The fit command: from its words to a batch of curves, and from their fits to results.
 
 use manygrad::io::{self, Pages};
-use manygrad::{Array, Fit, Kernel, Options, Parameter, Results, Start};
+use manygrad::{Array, Fit, Kernel, Options, Parameter, Results, Start, Status};
 use ndarray::Array2;
 
 use crate::args;
@@ -13,6 +13,17 @@ use crate::{Outcome, Result, plot, show, summary, tell};
 
 /// Padding the residuals of short curves may add this many elements.
 const MOST_PADDING: usize = 1 << 26;
+
+const ADVICE: &[(Status, &str)] = &[
+    (Status::MaxIterations, "try better starts, --restarts, or a higher --max-iterations"),
+    (Status::Stalled, "no step lowers the cost, though this is no minimum; try better starts or --restarts"),
+    (Status::Undetermined, "the data cannot fix every parameter; hold one fixed, or simplify the model"),
+    (
+        Status::NotFinite,
+        "look for an infinity or a negative count in the data, or a start where the model has no value",
+    ),
+    (Status::TooFewPoints, "a curve needs a point for each parameter, not counting missing ones"),
+];
 
 /// Everything that is given for each point.
 struct Curves<'a> {
@@ -208,17 +219,16 @@ pub fn run(args: &args::Fit) -> Result<Outcome> {
         Ok((curves, given, mask))
     })?;
 
-    let plain = curves.fit(given.iter().map(Given::parameter).collect(), curves.inputs.views());
     let fit = Fit {
         mask: mask.as_ref().map(|mask| mask.view()),
         loss: args.loss,
         absolute_sigma: args.absolute_sigma,
-        max_iterations: args.max_iterations.unwrap_or(plain.max_iterations),
+        max_iterations: args.max_iterations,
         tolerance: args.tolerance,
         restarts: args.restarts,
         covariance: args.covariance,
         residuals: args.residuals,
-        ..plain
+        ..curves.fit(given.iter().map(Given::parameter).collect(), curves.inputs.views())
     };
     let lengths = fit.lengths.as_deref().filter(|_| fit.residuals);
     if lengths.is_some_and(|it| it.len().saturating_mul(longest(it)) > MOST_PADDING + it.iter().sum::<usize>()) {
@@ -236,6 +246,6 @@ pub fn run(args: &args::Fit) -> Result<Outcome> {
     if let held @ [_, ..] = &held.collect::<Vec<_>>()[..] {
         tell(format_args!("held fixed: {}", held.join(", ")));
     }
-    summary::advice(&results).for_each(tell);
+    summary::advise(&results, ADVICE);
     outputs.deliver(&report, |out| summary::fits(out, &report), || plot::fits(&args.job.kernel, &kernel, &fit, &report))
 }

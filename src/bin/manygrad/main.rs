@@ -5,6 +5,7 @@ mod columns;
 mod fit;
 mod inputs;
 mod inspect;
+mod minimize;
 mod output;
 mod plot;
 mod progress;
@@ -68,6 +69,7 @@ fn execute(command: Command, matches: &ArgMatches) -> Result<Outcome> {
             run::derive(Of::Vjp, run, cotangent.into_iter().map(|it| vec![it]).collect())
         }
         Command::Fit(args) => fit::run(&args),
+        Command::Minimize(args) => minimize::run(&args),
         Command::Check { job, output } => run::check(&job, &output),
         Command::Bench(args) => run::bench(args, along()),
         Command::Emit(args) => inspect::emit(&args),

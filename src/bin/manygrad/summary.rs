@@ -7,29 +7,21 @@ use manygrad::{Results, Status};
 use crate::output::Report;
 use crate::quantity::{Quantity, quantile};
 use crate::show::{self, Column, HINT, MOST_ROWS};
+use crate::tell;
 
 /// The most parameters and minima that are listed.
 const MOST_PARAMETERS: usize = 40;
+const MOST_MINIMA: usize = 8;
 
 fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(String::from).to_vec()
 }
 
-/// What to do about each kind of fit that did not converge.
-pub fn advice(results: &Results) -> impl Iterator<Item = String> {
-    results.status_counts().into_iter().filter_map(|(status, _)| {
-        let advice = match status {
-            Status::MaxIterations => "try better starts, --restarts, or a higher --max-iterations",
-            Status::Stalled => "no step lowers the cost, though this is no minimum; try better starts or --restarts",
-            Status::Undetermined => "the data cannot fix every parameter; hold one fixed, or simplify the model",
-            Status::NotFinite => {
-                "look for an infinity or a negative count in the data, or a start where the model is undefined"
-            }
-            Status::TooFewPoints => "a curve needs a point for each parameter, not counting missing ones",
-            _ => return None,
-        };
-        Some(format!("  {status}: {advice}"))
-    })
+/// Says what to do about each of these statuses that occurs.
+pub fn advise(results: &Results, advice: &[(Status, &str)]) {
+    for (status, _) in results.status_counts() {
+        advice.iter().filter(|it| it.0 == status).for_each(|it| tell(format_args!("  {status}: {}", it.1)));
+    }
 }
 
 /// One fit's parameters, a row for each of a few fits, or the spread of each parameter over many.
@@ -98,4 +90,33 @@ fn many_fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let others = report.quantities("derived").chain([report.reduced_cost()]).chain(report.quantities("iterations"));
     rows.extend(others.map(|quantity| spread_of(&quantity)));
     show::columns(out, &rows, false)
+}
+
+/// The lowest minima if the starts share them, and otherwise the problems' own results.
+pub fn minima(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let (results, starts) = (report.results, report.results.status.len());
+    let (values, counts) = (results["minima.value"].to_f64(), results["minima.count"].to_f64());
+    // Starts that are drawn make the batch's last axis, and any axis before it runs over different problems.
+    let is_search = match report.quantities("start").next() {
+        Some(_) => report.batch().last() == Some(&starts),
+        None => starts > MOST_ROWS && 2 * values.len() < starts,
+    };
+    let best = (0..starts).filter(|&row| !results["value"].at(row).is_nan());
+    let best = best.min_by(|&a, &b| results["value"].at(a).total_cmp(&results["value"].at(b)));
+    let Some(best) = best.filter(|_| is_search && starts > 1 && !values.is_empty()) else {
+        return show::results(out, report);
+    };
+    let mut rows = vec![row(["minimum", "value", "starts"])];
+    for (rank, (&value, &count)) in (1..=MOST_MINIMA).zip(values.iter().zip(&counts)) {
+        rows.push(vec![rank.to_string(), show::rounded(value, 9), show::count(count as usize)]);
+    }
+    if values.len() > MOST_MINIMA {
+        let rest = counts.iter().skip(MOST_MINIMA).sum::<f64>() as usize;
+        rows.push(vec![format!("{} more", show::count(values.len() - MOST_MINIMA)), "…".into(), show::count(rest)]);
+    }
+    show::columns(out, &rows, false)?;
+    writeln!(out, "\nThe lowest value is from start {:?}:", manygrad::io::unravel(best, report.batch()))?;
+    let is_shown = |name: &str| name.starts_with("params.") || name == "value" || name == "status";
+    show::lines(out, report.batched().filter(|named| is_shown(&named.name)), best)?;
+    writeln!(out, "({HINT})")
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use job::{Job, Output, Run};
 use manygrad::{Of, Target, TraceOptions};
-pub use solve::Fit;
+pub use solve::{Fit, Minimize};
 pub use words::Assignment;
 use words::{assignment, choice, cotangent, count};
 
@@ -67,6 +67,9 @@ pub enum Command {
     /// Fit a model to each curve of a batch
     #[command(after_help = solve::FIT_EXAMPLES)]
     Fit(Fit),
+    /// Minimize a kernel from each start of a batch
+    #[command(after_help = solve::MINIMIZE_EXAMPLES)]
+    Minimize(Minimize),
     /// Compare a device's gradients with the f64 interpreter, and that with finite differences
     #[command(after_help = "Example:\n  manygrad check 'x*sin(y)' x=2 y=[0,1,2] --device gpu")]
     Check {

@@ -1,10 +1,10 @@
 //! The options of fit and minimize.
 
 use clap::Args;
-use manygrad::Loss;
+use manygrad::{Loss, Method};
 
 use super::job::{Job, Output};
-use super::words::{Assignment, assignment, count, expression};
+use super::words::{Assignment, assignment, choice, count, expression};
 
 pub const FIT_EXAMPLES: &str = "\
 The model predicts one point. Its parameters are the inputs that have a --start; give the others values.
@@ -15,6 +15,13 @@ Examples:
       --start 'a=max(data)' --start tau=2 --start c=1 --bounds tau=0.1:10 --bounds c=0: --plot maps.png
   manygrad fit 'top*dose/(half + dose)' --table long.csv --data signal --group plate,well \\
       --start 'top=max(data)' --start 'half=mean(dose)' -o fits.csv";
+
+pub const MINIMIZE_EXAMPLES: &str = "\
+The unknowns are the inputs in --wrt, and the others are each problem's data. An unknown's value is its start.
+
+Examples:
+  manygrad minimize '(1-x)^2 + 100*(y-x^2)^2' x=-1.2 y=1 --bounds x=-2:0.5
+  manygrad minimize cluster.wgsl --starts 4096 --sample position=-1.2:1.2 --seed 1 --plot minima.png";
 
 #[derive(Args)]
 pub struct Fit {
@@ -49,9 +56,9 @@ pub struct Fit {
     /// How many of the data's last axes run over a curve's points: 2 for image patches
     #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "table")]
     pub point_axes: usize,
-    /// The most steps of one fit [default: 1000]
-    #[arg(long, value_name = "N", value_parser = count::<u32>)]
-    pub max_iterations: Option<u32>,
+    /// The most steps of one fit
+    #[arg(long, value_name = "N", default_value_t = manygrad::Fit::new(0.0, Vec::new(), Vec::new()).max_iterations, value_parser = count::<u32>)]
+    pub max_iterations: u32,
     /// The step still to go at which a fit has converged, in standard errors
     #[arg(long, allow_negative_numbers = true, value_name = "X")]
     pub tolerance: Option<f64>,
@@ -79,3 +86,37 @@ impl Fit {
         [&self.data].into_iter().chain(&self.sigma).chain(&self.weights).map(String::as_str)
     }
 }
+
+#[derive(Args)]
+pub struct Minimize {
+    /// Draw an unknown's starts from a range. Each side is a value
+    #[arg(long, value_name = "NAME=LOW:HIGH", value_parser = assignment)]
+    pub sample: Vec<Assignment>,
+    /// How many starts to draw for each problem [default: 256]. An unknown with no value or --sample is drawn from its bounds
+    #[arg(long, value_name = "N", value_parser = count::<usize>)]
+    pub starts: Option<usize>,
+    /// The same seed draws the same starts on every device
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// An unknown's range. Each side is a value, or is left empty to be open
+    #[arg(long, value_name = "NAME=LOW:HIGH", value_parser = assignment)]
+    pub bounds: Vec<Assignment>,
+    /// L-BFGS, trust-region Newton on exact Hessians, or Adam
+    #[arg(long, default_value = "lbfgs", value_parser = choice(METHODS))]
+    pub method: Method,
+    /// The most steps from one start
+    #[arg(long, value_name = "N", default_value_t = manygrad::Minimize::new(Vec::new()).max_iterations, value_parser = count::<u32>)]
+    pub max_iterations: u32,
+    /// The largest element of the projected gradient at a minimum [default: 1e-6, or 1e-4 in f32]
+    #[arg(long, allow_negative_numbers = true, value_name = "X")]
+    pub tolerance: Option<f64>,
+    /// The size of Adam's first steps [default: 0.05]
+    #[arg(long, allow_negative_numbers = true, value_name = "X")]
+    pub learning_rate: Option<f64>,
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+const METHODS: &[(&str, Method)] = &[("lbfgs", Method::Lbfgs), ("newton", Method::Newton), ("adam", Method::Adam)];

@@ -28,7 +28,6 @@ pub enum Mark {
     /// Dots that shrink as they grow in number.
     Dots,
     /// Large dots with a white rim.
-    #[expect(dead_code)]
     Spots,
     Line,
     /// Bars up from 0, this wide in the units of x but never too thin to see.

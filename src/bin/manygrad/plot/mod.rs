@@ -5,11 +5,13 @@ mod chart;
 mod evaluations;
 mod figure;
 mod fits;
+mod minima;
 mod scale;
 
 pub use evaluations::evaluations;
 pub use figure::Figure;
 pub use fits::fits;
+pub use minima::minima;
 
 use canvas::Colour;
 use figure::{Bar, Panel, Pixel};
