@@ -1,5 +1,7 @@
 //! Rows of named numbers: the state and results of a set of problems.
 
+use smallvec::SmallVec;
+
 use crate::ir::{Port, Sink, Word};
 use crate::kernel::rows::Dense;
 
@@ -9,21 +11,28 @@ pub const SLAB_WORDS: usize = 4 << 20;
 /// A row-major column of words for each name, all with the same number of rows.
 #[derive(Clone, Default)]
 pub struct Sheet<W> {
-    columns: Vec<(String, Dense<Vec<W>>)>,
+    columns: Vec<(Name, Column<W>)>,
 }
+
+// These are held inline, or allocating them would be most of the time of one small fit.
+type Name = SmallVec<[u8; 32]>;
+type Column<W> = Dense<SmallVec<[W; 16]>>;
 
 impl<W: Word> Sheet<W> {
     /// Zeros, for the ports whose names start with `prefix`. The columns are named by the rest.
     pub fn zeros<'p>(ports: impl IntoIterator<Item = &'p Port>, prefix: &str, rows: usize) -> Self {
         let column = |port: &Port| {
             let (name, width) = (port.name.strip_prefix(prefix)?, port.width());
-            Some((name.to_string(), Dense { words: vec![W::default(); rows * width], width }))
+            Some((
+                Name::from_slice(name.as_bytes()),
+                Dense { words: SmallVec::from_elem(W::default(), rows * width), width },
+            ))
         };
         Self { columns: ports.into_iter().filter_map(column).collect() }
     }
 
-    pub fn source(&self, name: &str) -> Option<&Dense<Vec<W>>> {
-        self.columns.iter().find(|it| it.0 == name).map(|it| &it.1)
+    pub fn source(&self, name: &str) -> Option<&Column<W>> {
+        self.columns.iter().find(|it| *it.0 == *name.as_bytes()).map(|it| &it.1)
     }
 
     pub fn column(&self, name: &str) -> &[W] {
@@ -34,7 +43,7 @@ impl<W: Word> Sheet<W> {
         &mut self
             .columns
             .iter_mut()
-            .find(|it| it.0 == name)
+            .find(|it| *it.0 == *name.as_bytes())
             .unwrap_or_else(|| panic!("the solver has no `{name}`"))
             .1
             .words
@@ -46,15 +55,19 @@ impl<W: Word> Sheet<W> {
 
     /// Each column's name, width and words.
     pub fn columns_mut(&mut self) -> impl Iterator<Item = (&str, usize, &mut [W])> {
-        self.columns.iter_mut().map(|(name, rows)| (&name[..], rows.width, &mut rows.words[..]))
+        let columns = self.columns.iter_mut();
+        columns.map(|(name, rows)| (str::from_utf8(name).expect("a name is text"), rows.width, &mut rows.words[..]))
     }
 
     /// Some rows of the columns whose names start with `old`, which becomes `new`.
     pub fn pick(&self, rows: &[usize], old: &str, new: &str) -> Self {
-        let column = |(name, Dense { words, width }): &(String, Dense<Vec<W>>)| {
-            let name = format!("{new}{}", name.strip_prefix(old)?);
-            let mut picked = Vec::with_capacity(rows.len() * width);
-            rows.iter().for_each(|row| picked.extend_from_slice(&words[row * width..][..*width]));
+        let column = |(name, Dense { words, width }): &(Name, Column<W>)| {
+            let (rest, mut name) = (name.strip_prefix(old.as_bytes())?, Name::from_slice(new.as_bytes()));
+            name.extend_from_slice(rest);
+            let mut picked = SmallVec::from_elem(W::default(), rows.len() * width);
+            for (to, row) in picked.chunks_mut(*width).zip(rows) {
+                to.copy_from_slice(&words[row * width..][..*width]);
+            }
             Some((name, Dense { words: picked, width: *width }))
         };
         Self { columns: self.columns.iter().filter_map(column).collect() }

@@ -8,8 +8,10 @@ use crate::ir::Word;
 use crate::solve::driver::{Driver, RUNNING};
 use crate::solve::sheet::Sheet;
 
-/// Curves with more points than this are long. It does not depend on the batch, so neither do a curve's results.
+/// Curves with more points than this are long. It does not depend on the batch's size, so neither do a curve's results.
 pub const LEAST_POINTS: usize = 1024;
+/// The same for a lone curve on the CPU, which has no batch to fill the SIMD lanes with.
+pub const LEAST_POINTS_ALONE: usize = 160;
 
 /// A piece has about the square root of its curve's points, within these limits.
 const PIECE: (usize, usize) = (64, 512);
@@ -72,6 +74,6 @@ pub fn solve<W: Word>(
 
 pub fn cut(curves: &Curves, curve: usize) -> impl Iterator<Item = Piece> {
     let len = curves.points(curve).len();
-    let each = len.isqrt().clamp(PIECE.0, PIECE.1);
+    let each = len.isqrt().clamp(if len > LEAST_POINTS { PIECE.0 } else { 1 }, PIECE.1);
     (0..len).step_by(each).map(move |first| Piece { curve, points: first..len.min(first + each) })
 }
