@@ -20,7 +20,7 @@ from ._curve_arguments import arrays_of, options_of
 from ._dask import chunkwise
 from ._progress import watching
 from ._results import Status, warn_of
-from ._trace.model import Model, PerCurve, first_curve
+from ._trace.model import PACKED, Model, PerCurve, first_curve
 from ._trace.record import nudged
 
 _CONVERGED, _UNDETERMINED = (_native.STATUSES.index(name) for name in ("converged", "undetermined"))
@@ -146,10 +146,10 @@ class _Run:
             y = y @ whiten.T
         kernel, inputs = self._model(x, p0, y.shape[-1:], whiten)
 
-        parameters = [("#p", p0, "", lower, upper)]
+        parameters = [(PACKED, p0, "", lower, upper)]
         results, _, _, messages = watching(kernel.fit, y, parameters, inputs, options=options)
-        popt, pcov, status = results["params.#p"], results["covariance"], results["status"]
-        if lower is not None and (on_bound := results["at_bound.#p"].any(-1)).any():
+        popt, pcov, status = results[f"params.{PACKED}"], results["covariance"], results["status"]
+        if lower is not None and (on_bound := results[f"at_bound.{PACKED}"].any(-1)).any():
             # SciPy's covariance takes no account of bounds.
             again = {
                 "mask": np.asarray(on_bound),
@@ -158,12 +158,14 @@ class _Run:
                 "precision": "f64",
                 "progress": None,
             }
-            free = kernel.fit(y, [("#p", popt, "", None, None)], inputs, {**options, **again, "residuals": False}, None)
+            free = kernel.fit(
+                y, [(PACKED, popt, "", None, None)], inputs, {**options, **again, "residuals": False}, None
+            )
             pcov[on_bound] = free[0]["covariance"][on_bound]
         warn_of(messages, 3)
         if popt.dtype != np.float64:
             popt, pcov = popt.astype(np.float64), pcov.astype(np.float64)
-        if y.ndim > 1 or status != _CONVERGED or not math.isfinite(pcov.sum()):
+        if y.ndim > 1 or status.item() != _CONVERGED or not math.isfinite(sum(pcov.ravel().tolist())):
             _judge(popt, pcov, status)
 
         given = {"popt": popt, "pcov": pcov}
@@ -200,7 +202,7 @@ class _Run:
 
     def _check(self, name: str, array: NDArray[Any]) -> None:
         # A sum finds NaN and infinity with no second array, and the rare one that overflows is looked at again.
-        if array.dtype.kind != "f" or (array.size < 4096 and np.isfinite(array).all()):
+        if array.dtype.kind != "f" or (array.size < 4096 and np.count_nonzero(np.isfinite(array)) == array.size):
             return
         with np.errstate(all="ignore"):
             if np.isfinite(array.sum()):
@@ -211,21 +213,21 @@ class _Run:
     def _model(
         self, x: Any, p0: NDArray[Any], points: tuple[int, ...], whiten: Any
     ) -> tuple[_native.Kernel, dict[str, Any]]:
-        def call(values: Mapping[str, Any]) -> Any:
-            predicted = self.f(values["x"], *values["#p"])
+        def call(f: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+            predicted = f(values["x"], *values[PACKED])
             return predicted if whiten is None else whiten @ (predicted + np.zeros(points))
 
         def first() -> dict[str, NDArray[Any]]:
-            return {"#p": p0[(0,) * (p0.ndim - 1)].astype(np.float64)}
+            return {PACKED: p0[(0,) * (p0.ndim - 1)].astype(np.float64)}
 
-        model = Model(self.f, call, {"#p": p0.shape[-1:]}, {"x": x}, points)
+        model = Model(self.f, call, {PACKED: p0.shape[-1:]}, {"x": x}, points)
         kernel, inputs = model.trace(first if p0.size else None)
         if self.jac is not None and p0.size and all(it.size for it in inputs.values()):
             jac, probe = self.jac, nudged(first())
-            given = np.asarray(model._replace(call=lambda it: jac(it["x"], *it["#p"])).plain(probe), np.float64)
+            given = np.asarray(model._replace(call=lambda _, it: jac(it["x"], *it[PACKED])).plain(probe), np.float64)
             given = given if whiten is None else whiten @ given
-            options = {"device": "cpu", "precision": "f64", "wrt": ["#p"]}
-            exact = kernel.run("grad", first_curve(kernel, inputs, probe, 1), {}, 0, options, None)[0]["grad.#p"]
+            options = {"device": "cpu", "precision": "f64", "wrt": [PACKED]}
+            exact = kernel.run("grad", first_curve(kernel, inputs, probe, 1), {}, 0, options, None)[0][f"grad.{PACKED}"]
             if given.shape != (*points, p0.shape[-1]) or (abs(given - exact) > 1e-4 * abs(exact).max(0)).any():
                 raise ValueError("`jac` is not the Jacobian of `f`; leave it out, since exact slopes are always used")
         return kernel, inputs

@@ -176,7 +176,7 @@ def _traced(
         if name not in function.shapes and it.shape[-1:] in ((), (1,), data.shape[-1:])
         if has_formulas or (it.dtype.kind == "f" and it.size and np.isnan(it.min()))
     }
-    return Model(function.function, function, shapes, arguments, data.shape[-axes:]).trace(
+    return Model(function.function, function.call, shapes, arguments, data.shape[-axes:]).trace(
         first_starts if data.size else None, named
     )
 

@@ -134,6 +134,17 @@ impl Kernel {
         outcome(options.py(), solve::fit(self, &data, &parameters, &inputs, options, watch)?)
     }
 
+    fn minimize<'py>(
+        &self,
+        inputs: Named,
+        sample: Vec<solve::Interval>,
+        bounds: Vec<solve::Interval>,
+        options: &Bound<'py, PyDict>,
+        watch: Watch,
+    ) -> PyResult<Outcome<'py>> {
+        outcome(options.py(), solve::minimize(self, &inputs, &sample, &bounds, options, watch)?)
+    }
+
     fn check<'py>(&self, inputs: Named, options: &Bound<'py, PyDict>, watch: Watch) -> PyResult<inspect::Check<'py>> {
         inspect::check(options.py(), self.on(&inputs, options, watch, manygrad::Kernel::check)?)
     }

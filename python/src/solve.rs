@@ -1,6 +1,6 @@
 //! The arguments of the solvers.
 
-use manygrad::{Fit, Options, Precision, Results};
+use manygrad::{Fit, Minimize, Options, Precision, Results};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -55,4 +55,37 @@ pub fn fit(
     model.pace.run(options.py(), size([&fit.data]), for_solving(model, common), watch, |options| {
         model.kernel.fit(&fit, options)
     })
+}
+
+/// The name, and the lower and upper ends.
+pub type Interval<'py> = (String, Held<'py>, Held<'py>);
+
+fn intervals<'a>(given: &'a [Interval]) -> Vec<manygrad::Interval<'a>> {
+    given.iter().map(|(name, lower, upper)| manygrad::Interval::new(name, lower.view(), upper.view())).collect()
+}
+
+pub fn minimize(
+    objective: &Kernel,
+    inputs: &Named,
+    sample: &[Interval],
+    bounds: &[Interval],
+    options: &Bound<PyDict>,
+    watch: Watch,
+) -> PyResult<Results> {
+    let mut problems =
+        Minimize { sample: intervals(sample), bounds: intervals(bounds), ..Minimize::new(inputs.views()) };
+    let common = read_with(options, |name, it| {
+        match name {
+            "starts" => problems.starts = Some(value(name, it)?),
+            "seed" => problems.seed = value(name, it)?,
+            "method" => problems.method = value::<String>(name, it)?.parse().map_err(raised)?,
+            "max_iterations" => problems.max_iterations = value(name, it)?,
+            "tolerance" => problems.tolerance = Some(value(name, it)?),
+            "learning_rate" => problems.learning_rate = Some(value(name, it)?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    })?;
+    let (size, common) = (size(problems.inputs.iter().map(|it| &it.1)), for_solving(objective, common));
+    objective.pace.run(options.py(), size, common, watch, |options| objective.kernel.minimize(&problems, options))
 }

@@ -1,5 +1,6 @@
 """`curve_fit` against SciPy's."""
 
+import math
 import warnings
 
 import numpy as np
@@ -60,6 +61,13 @@ def hinge(x, x0, y0, k1, k2):
     return np.piecewise(x, [x < x0], [lambda x: y0 + k1 * (x - x0), lambda x: y0 + k2 * (x - x0)])
 
 
+def two_phases(t, a, k):
+    y = np.empty(len(t))
+    y[t < 5] = a * t[t < 5]
+    y[t >= 5] = 5 * a * math.exp(5 * k) * np.exp(-k * t[t >= 5])
+    return y
+
+
 def normalized(x, mu, s, area):
     shape = np.exp(-0.5 * ((x - mu) / s) ** 2)
     return area * shape / shape.sum()
@@ -94,6 +102,7 @@ MODELS = {
             (growth, [0.9, 4]),
             (kepler, [0.4, 3]),
             (hinge, [4.2, 2, 1, -0.5]),
+            (two_phases, [1.5, 0.4]),
             (normalized, [5, 1.3, 60]),
             (tailed, [12, 3, 0.6, 0.7]),
         ]
@@ -197,6 +206,42 @@ def test_a_changed_closure_or_x_is_seen(decays):
     for tau, table in [(0.7, np.zeros(30)), (0.9, np.zeros(30)), (2.0, t / 9), (2.0, t / 7)]:  # noqa: B007
         t *= 1.01
         assert_agree(mg.curve_fit(model, t, y), scipy.optimize.curve_fit(model, t, y))
+
+
+@pytest.mark.parametrize("points", [161, 700, 3000])
+def test_a_lone_curve_of_any_length(points, random):
+    t = np.linspace(0, 5, points)
+    y = decay(t, 3, 2, 1) + random.normal(0, 0.05, points)
+    assert_agree(mg.curve_fit(decay, t, y), scipy.optimize.curve_fit(decay, t, y, **TIGHT))
+
+
+def reused_buffer(x, a, b):
+    column = x * 1.0
+    y = a * column
+    column **= 2
+    return y + b * column
+
+
+def aliased(x, a, b):
+    y = a * x
+    same = y
+    y += b
+    return same
+
+
+def guarded(x, a, b):
+    try:
+        return a * x + float(b)
+    except BaseException:
+        return a * x
+
+
+def test_arrays_that_a_model_changes(random):
+    y = random.normal(size=60)
+    for model in (reused_buffer, aliased):
+        assert_agree(mg.curve_fit(model, X, y), scipy.optimize.curve_fit(model, X, y))
+    with pytest.raises(mg.TraceError):
+        mg.curve_fit(guarded, X, y)
 
 
 def test_a_single_failure_raises(decays):

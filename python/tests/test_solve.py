@@ -80,3 +80,41 @@ def test_curves_of_different_lengths():
 def test_errors_name_their_cause(model, options, message, decays):
     with pytest.raises((TypeError, ValueError), match=message):
         mg.fit(model, decays[1], **{"t": decays[0], "start": START, **options})
+
+
+def rosenbrock(x, a=1.0):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (a - x[:-1]) ** 2)
+
+
+@pytest.mark.parametrize("method", ["lbfgs", "newton"])
+def test_each_problem_has_its_own_data(method, random):
+    a = np.linspace(0.5, 1.5, 7)
+    r = mg.minimize(rosenbrock, x=random.uniform(-1, 1, (7, 2)), a=a, wrt="x", method=method)
+    assert (r.status == "converged").all()
+    assert_allclose(r.params["x"], np.c_[a, a**2], 1e-4)
+
+
+def test_bounds_and_adam():
+    r = mg.minimize("(x - 3)**2 + (y + 3)**2", x=0, y=0, bounds={"x": (None, 1)}, method="adam", learning_rate=0.1)
+    assert_allclose([r.params["x"], r.params["y"], r.value], [1, -3, 4], 1e-5)
+
+
+def test_sampled_starts_find_a_clusters_lowest_energy(root):
+    cluster = mg.Kernel(root / "tests/kernels/workloads/cluster.wgsl", define={"ATOMS": 5})
+    first, again, other = (mg.minimize(cluster, sample={"position": (-1, 1)}, starts=32, seed=it) for it in (1, 1, 2))
+    assert first.start["position"].shape == (32, 5, 3)
+    assert first.minima["value"][0] == pytest.approx(-9.103852)
+    assert_array_equal(first.start["position"], again.start["position"])
+    assert (first.start["position"] != other.start["position"]).all()
+
+
+def test_a_functions_starts_are_drawn_from_a_range_or_its_bounds():
+    by_range = mg.minimize(mg.Kernel(rosenbrock, shapes={"x": 3}), sample={"x": (-1, 1)}, starts=8)
+    by_bounds = mg.minimize(rosenbrock, bounds={"x": (np.full(3, -2), 2)}, starts=8)
+    assert_allclose([by_range.params["x"], by_bounds.params["x"]], np.ones((2, 8, 3)), 1e-4)
+
+
+def test_a_while_loop_gets_the_precision_it_was_written_for():
+    root_of = lambda x: mg.while_loop(lambda y: abs(y * y - x) > 1e-12, lambda y: (y + x / y) / 2, 1.0)
+    r = mg.minimize(lambda x: (root_of(x) - 3) ** 2, x=[2.0, 5.0], max_steps=10**9)
+    assert_allclose(r.params["x"], 9, 1e-5)

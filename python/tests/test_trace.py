@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import scipy.special as sp
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import manygrad as mg
@@ -48,6 +49,19 @@ def aliased(v):
     return b + c
 
 
+def stored(v):
+    out, p = np.zeros((2, 3)), np.asarray(v, dtype=float)
+    out[0, 1] = helper(p[0], p[1])
+    out[1] = np.full(3, p[2]) * np.max([p[:3], p[1:]], axis=0)
+    row = np.array([1.0, 2.0, 3.0])
+    row[0] = max(p[3], 1.2, p[0])
+    return out * row
+
+
+def helper(a, b):
+    return math.exp(a) * math.atan2(a, b) / math.sqrt(2 * math.pi)
+
+
 def newton_root(v):
     return mg.while_loop(lambda y: abs(y * y - v[0]) > 1e-13, lambda y: (y + v[0] / y) / 2, 1.0)
 
@@ -88,7 +102,7 @@ OF_A_VECTOR = {
     "special": lambda v: sp.erf(v) * sp.expit(v) + sp.gammaln(v),
     "branch": lambda v: mg.if_else(v[0] > 1, lambda: v * v[1], lambda: np.ones(4)),
     "counted loop": lambda v: mg.for_loop(np.floor(v[0] * 4), lambda i, s: s * v[1] + i, 1.0),
-    **{it.__name__: it for it in (assigned, accumulated, aliased, newton_root, oscillator)},
+    **{it.__name__: it for it in (assigned, accumulated, stored, aliased, newton_root, oscillator)},
 }
 
 
@@ -166,15 +180,9 @@ def test_an_if_names_its_line_and_suggests_where():
 
 def swallowed(x):
     try:
-        return math.exp(x)
+        return float(x)
     except Exception:
         return 0.0
-
-
-def stored(x):
-    out = np.zeros(2)
-    out[0] = x
-    return out
 
 
 def changed_behind_a_name(x):
@@ -198,15 +206,16 @@ def leaked(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: math.sin(x),
+        lambda x: math.floor(x),
         lambda x: float(x) * x,
-        lambda x: max(x, 0),
+        lambda x: sorted([x, 0])[0],
+        lambda x: x and 1,
         lambda x: sum(range(x)),
         lambda x: sp.j0(x),
         lambda x: np.exp(1j * x).real,
         lambda x: np.sort(np.stack([x, -x]))[0],
-        lambda x: np.array([x, x], float).sum(),
-        lambda x: np.vectorize(math.exp)(x),
+        lambda x: np.fromiter([x, x], float).sum(),
+        lambda x: scipy.stats.norm.pdf(x),
         lambda x: x if isinstance(x, float) else 0 * x,
         lambda x: x + np.random.normal(),
         lambda x: {2.0: 1.0}.get(x, 0.0) + x,
@@ -214,7 +223,6 @@ def leaked(x):
         lambda x: None,
         counted_outside,
         swallowed,
-        stored,
         changed_behind_a_name,
         leaked,
     ],

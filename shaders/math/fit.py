@@ -128,7 +128,8 @@ def polynomials(bits):
         ("lgamma", "lgamma(x) = (x - 1) (x - 2) p(x - 2)", lgamma_part, lambda t: 1 / lgamma_part(t), -1, 1, 0.15),
         ("stirling", "lgamma(x) = (x - 1/2) log(x) - x + log(2π) / 2 + p(1/x²) / x", stirling_part,
          lambda y: 4 * y, 0, 1 / 9, 0.2),
-        ("digamma", "digamma(x) = (x - DIGAMMA_ROOT) p(x - 2)", digamma_part, lambda t: 1 / digamma_part(t), -1, 1, 0.2),
+        ("digamma", "digamma(x) = (x - DIGAMMA_ROOT) p(x - 2)", digamma_part,
+         lambda t: 1 / digamma_part(t), -1, 1, 0.2),
         ("digamma_tail", "digamma(x) = log(x) - 1/(2x) + p(1/x²) / x²", digamma_tail, lambda y: y, 0, 1 / 9, 0.2),
     ]  # fmt: skip
 

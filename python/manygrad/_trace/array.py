@@ -361,8 +361,8 @@ class Traced(NDArrayOperatorsMixin):
     def __float__(self) -> float:
         return float(
             self._scalar(
-                "a traced value cannot become a Python number; use NumPy's functions (np.exp, not math.exp), drop any "
-                "float() or dtype, and make arrays to assign into with np.zeros_like"
+                "a traced value cannot become a Python number; use NumPy's functions in place of other libraries', "
+                "drop any float(), and make arrays to assign into with np.zeros_like"
             )
         )
 

@@ -16,6 +16,7 @@ from .array import Traced
 from .expr import Expr, NeedsAxis, Recording, Shape, TraceError
 from .lower import Lowering
 from .record import code_of, compare, fail, file_of, nudged, record
+from .stand_ins import with_stand_ins
 from .steps import Program, Steps, compiled
 
 _MOST_RESULTS = 100_000
@@ -46,21 +47,26 @@ class Function:
                 raise ValueError(f"the input `{name}` of `{self.name}` is missing")
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
+        return self.call(self.function, values)
+
+    def call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        """Calls the function, or a copy of it."""
         named = dict(values)
         first = [named.pop(name, it.default) for name, it in self.parameters.items() if it.kind is it.POSITIONAL_ONLY]
-        return self.function(*first, **named)
+        return function(*first, **named)
 
     def kernel(self, inputs: Mapping[str, NDArray[Any]], strict: bool = False) -> tuple[_native.Kernel, Program]:
         """Traces the function as it is now, for inputs like these. If `strict`, all arrays need declared shapes."""
         self.check_names(inputs)
         inputs = {name: inputs[name] for name in self.parameters if name in inputs}
         shapes = {name: self.shapes.get(name, ()) for name in inputs}
+        function, is_last_try = self.function, False
         while True:
             batches = {name: it.shape[: max(it.ndim - len(shapes[name]), 0)] for name, it in inputs.items()}
             spare = [0 if name in self.shapes else it[-1] if it else int(strict) for name, it in batches.items()]
             recording = Recording(file_of(self.function), spare, every_line=True)
             try:
-                result = record(recording, lambda: self(self._traced(inputs, shapes, spare)))  # noqa: B023
+                result = record(recording, lambda: self.call(function, self._traced(inputs, shapes, spare)))  # noqa: B023
                 break
             except NeedsAxis as need:
                 wanting = [name for at, name in enumerate(inputs) if need.inputs >> at & 1]
@@ -70,7 +76,10 @@ class Function:
                 if len(wanting) != 1:
                     raise TraceError(f"{error}; {_DECLARE}") from error
             except Exception as error:
-                fail(error, lambda: self(_first(inputs, shapes)))
+                if is_last_try:
+                    fail(error, lambda: self(_first(inputs, shapes)))
+                function, is_last_try = with_stand_ins(function), True
+                continue
             if strict:
                 raise TraceError(f"`{wanting[0]}` is used as an array; run the kernel once, or {_DECLARE}")
             _widen(shapes, batches, wanting)

@@ -11,15 +11,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
 from .array import Traced
-from .expr import Expr, Recording, Shape, broadcast, known, recording
+from .direct import DirectSteps, NotDirect
+from .expr import RECORDING, Expr, Recording, Shape, broadcast, known, recording
 from .lower import Lowering
 from .record import code_of, compare, fail, file_of, nudged, record
+from .stand_ins import with_stand_ins
 from .steps import ModelSteps, compiled
 
 
@@ -52,6 +55,21 @@ def noting_traces() -> Iterator[Traces]:
         _NOTED.reset(token)
 
 
+Starts = Callable[[], Mapping[str, NDArray[Any]]] | None
+
+# The name of a parameter that is a list of scalars, which `call` unpacks.
+PACKED = "#p"
+
+# The code of the functions for which the short cut has failed.
+_NOT_DIRECT: WeakSet[Any] = WeakSet()
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
 class PerCurve(NamedTuple):
     """An argument that differs from curve to curve. The function sees one curve's."""
 
@@ -63,15 +81,61 @@ class Model(NamedTuple):
     """How to call a function on the parameters and the other arguments, each by name."""
 
     function: Any
-    call: Callable[[Mapping[str, Any]], Any]
+    call: Callable[[Any, Mapping[str, Any]], Any]
     parameters: Mapping[str, Shape]
     arguments: Mapping[str, Any]
     points: Shape
 
     def trace(
-        self, starts: Callable[[], Mapping[str, NDArray[Any]]] | None, also: Mapping[str, NDArray[Any]] = {}
+        self, starts: Starts, also: Mapping[str, NDArray[Any]] = {}
     ) -> tuple[_native.Kernel, dict[str, NDArray[Any]]]:
         """The kernel and its inputs, among which are `also`. `starts()` gives the first curve's parameters."""
+        code, noted = code_of(self.function), _NOTED.get()
+        # Traces that are to be compared must be made the same way.
+        direct = self._directly(code, also) if noted is None else None
+        state, steps, value = direct or self._in_full(starts, also)
+        kernel, checked = compiled(steps.program(state.file, (), [value]))
+        if noted is not None:
+            copies = {name: it.copy() for name, it in steps.given.items()}
+            noted.append(_Trace([(name, args, data) for _, name, args, _, data in steps.root.steps], copies))
+        if starts and code not in checked and all(it.size for it in steps.given.values()):
+            probe = nudged(starts())
+            inputs = first_curve(kernel, steps.given, probe, len(self.points))
+            compare(state, kernel, inputs, lambda by: self.plain({name: it * by for name, it in probe.items()}))
+            checked.add(code)
+        return kernel, steps.given
+
+    def _declare(self, steps: ModelSteps, also: Mapping[str, NDArray[Any]]) -> None:
+        for name, shape in self.parameters.items():
+            steps.input(name, shape)
+        for name, values in also.items():
+            steps.input(name, ())
+            steps.given[name] = values
+
+    def _directly(self, code: Any, also: Mapping[str, NDArray[Any]]) -> tuple[Recording, ModelSteps, int] | None:
+        if code in _NOT_DIRECT or PerCurve in map(type, self.arguments.values()):
+            return None
+        state, steps = Recording(file_of(self.function)), DirectSteps(self.points)
+        self._declare(steps, also)
+        token = RECORDING.set(state)
+        try:
+            values = {name: _read_only(it) if isinstance(it, np.ndarray) else it for name, it in self.arguments.items()}
+            for name, shape in self.parameters.items():
+                if name == PACKED:
+                    values[name] = [steps.element(name, at) for at in range(shape[0])]
+                else:
+                    values[name] = steps.give_up() if shape else steps.element(name, 0)
+            value = steps.operand(self.call(self.function, values))
+            if not steps.gave_up and state.refusal is None:
+                return state, steps, value
+        except (Exception, NotDirect):
+            pass
+        finally:
+            RECORDING.reset(token)
+        _NOT_DIRECT.add(code)
+        return None
+
+    def _in_full(self, starts: Starts, also: Mapping[str, NDArray[Any]]) -> tuple[Recording, ModelSteps, int]:
         try:
             state, result = self._record(wrapped=False)
         except Exception:
@@ -80,24 +144,9 @@ class Model(NamedTuple):
                 state, result = self._record(wrapped=True)
             except Exception as error:
                 fail(error, lambda: starts and self._fitting(self.plain(starts())))
-
         steps = ModelSteps(self.points)
-        for name, shape in self.parameters.items():
-            steps.input(name, shape)
-        for name, values in also.items():
-            steps.input(name, ())
-            steps.given[name] = values
-        value = Lowering(state, steps).value(result, (steps.point or 0) if result.size > 1 else 0)
-        kernel, checked = compiled(steps.program(state.file, (), [value]))
-        if (noted := _NOTED.get()) is not None:
-            copies = {name: it.copy() for name, it in steps.given.items()}
-            noted.append(_Trace([(name, args, data) for _, name, args, _, data in steps.root.steps], copies))
-        if starts and code_of(self.function) not in checked and all(it.size for it in steps.given.values()):
-            probe = nudged(starts())
-            inputs = first_curve(kernel, steps.given, probe, len(self.points))
-            compare(state, kernel, inputs, lambda by: self.plain({name: it * by for name, it in probe.items()}))
-            checked.add(code_of(self.function))
-        return kernel, steps.given
+        self._declare(steps, also)
+        return state, steps, Lowering(state, steps).value(result, (steps.point or 0) if result.size > 1 else 0)
 
     def _record(self, wrapped: bool) -> tuple[Recording, Expr]:
         def argument(value: Any) -> Any:
@@ -105,8 +154,7 @@ class Model(NamedTuple):
                 return Traced(known(*value))
             if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
                 return value
-            view = value.view()
-            view.flags.writeable = False
+            view = _read_only(value)
             expr = known(view)
             if value.ndim:
                 recording().known[id(view)] = expr
@@ -116,7 +164,7 @@ class Model(NamedTuple):
             values = {name: Traced(Expr("input", shape, (), name)) for name, shape in self.parameters.items()}
             for name, value in self.arguments.items():
                 values[name] = argument(value)
-            return self.call(values)
+            return self.call(with_stand_ins(self.function) if wrapped else self.function, values)
 
         state = Recording(file_of(self.function))
         return state, record(state, run, lambda it: it if it.size == 1 else broadcast(self._fitting(it), self.points))
@@ -135,7 +183,7 @@ class Model(NamedTuple):
             value = value.values[(0,) * value.batch_axes].astype(float) if isinstance(value, PerCurve) else value
             return value.copy() if isinstance(value, np.ndarray) else value
 
-        return self.call({**{name: first(it) for name, it in self.arguments.items()}, **parameters})
+        return self.call(self.function, {**{name: first(it) for name, it in self.arguments.items()}, **parameters})
 
 
 def first_curve(

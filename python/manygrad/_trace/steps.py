@@ -210,7 +210,7 @@ class ModelSteps(Steps):
         own = (math.prod(axis.length for axis in loops),) if loops else ()
         values, position = values.reshape(batch + self.points + own), self.row_major(block, loops)
         # A fit leaves out a point whose input is NaN, but this NaN may be in a branch that is not taken.
-        if batch or not math.isnan(values.min()):
+        if batch or not np.count_nonzero(np.isnan(values)):
             return self.add(block, "get", (self.supply(values, own), position))
         missing = np.isnan(values)
         flag, value = (

@@ -10,10 +10,21 @@ from .expr import Expr, apply, number
 
 _SAME_NAME = """negative sqrt exp exp2 expm1 log log2 log10 log1p power hypot sin cos tan arcsin arccos arctan arctan2
     sinh cosh tanh arcsinh arccosh arctanh floor ceil rint trunc sign square absolute fabs fmin fmax fmod remainder
-    radians degrees deg2rad rad2deg isnan isfinite erf erfc gammaln clip""".split()
-_RENAMED = {
+    minimum maximum radians degrees deg2rad rad2deg erf erfc gammaln clip""".split()
+# The scalar function of each ufunc that is one, and that makes floats of floats.
+ARITHMETIC = {
+    **{name: name for name in _SAME_NAME},
+    "add": "+",
     "subtract": "-",
+    "multiply": "*",
     "divide": "/",
+    "float_power": "power",
+    "positive": "float",
+    "conjugate": "float",
+}
+_PREDICATES = {
+    "isnan": "isnan",
+    "isfinite": "isfinite",
     "less": "<",
     "less_equal": "<=",
     "greater": ">",
@@ -23,9 +34,6 @@ _RENAMED = {
     "logical_and": "and",
     "logical_or": "or",
     "logical_not": "not",
-    "float_power": "power",
-    "positive": "float",
-    "conjugate": "float",
 }
 
 
@@ -98,8 +106,7 @@ def _floor_divide(x: Expr, y: Expr) -> Expr:
 
 
 UFUNCS: dict[str, Callable[..., Expr]] = {
-    **{name: partial(apply, name) for name in _SAME_NAME},
-    **{name: partial(apply, scalar) for name, scalar in _RENAMED.items()},
+    **{name: partial(apply, scalar) for name, scalar in (ARITHMETIC | _PREDICATES).items()},
     "add": _or_logical("+", "or"),
     "multiply": _or_logical("*", "and"),
     "minimum": _or_logical("minimum", "and"),
