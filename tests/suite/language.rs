@@ -77,13 +77,36 @@ fn what_a_pure_function_cannot_do_is_refused_at_its_line() {
         ("fn f(x: f32) {}", "must return floats"),
         ("fn f(x: ptr<function, f32>) -> f32 { return *x; }", "pointer"),
         ("fn f(x: f32) -> f32 { return f(x); }", "recursive"),
-        ("fn f(x: f32) -> f32 { if x > 0.0 { return x; } }", "wgsl:1:"),
+        ("fn f(x: f32) -> f32 { if x > 0.0 { return x; } }", "without returning"),
+        ("fn f(x: f32) -> f32 { loop { if x > 0.0 { break; } return x; } }", "without returning"),
+        ("fn f(x: f32) -> f32 { switch i32(x) { case 0: { break; } default: { return x; } } }", "without returning"),
+        ("fn f(x: f32) -> f32 { return; }", "wgsl:1:"),
         ("fn f(x: f32) -> f32 { return x; } fn g(x: f32) -> f32 { return x; }", "any of f, g"),
         ("override x: f32; fn f(x: f32) -> f32 { return x; }", "two inputs"),
         ("const A = 1.0;", "no plain function"),
         ("", "no plain function"),
     ] {
         assert_refused(Kernel::wgsl(source), &[cause]);
+    }
+}
+
+#[test]
+fn what_naga_alone_would_refuse_still_runs() {
+    for (body, slope) in [
+        ("var v = x; loop { v *= 2.0; if v > 10.0 { return v; } }", 8.0),
+        (
+            "if x > 0.0 { for (;;) { switch i32(x) { case 2: { return x * x; } default: { break; } } } } else { return x; }",
+            4.0,
+        ),
+        ("{ return 3.0 * x; } let unreached = x + 1.0;", 3.0),
+        ("var least = 1e300; return min(least, x * 1e100) * 1e-100;", 1.0),
+        ("const K = -2.0; return x * (pow(K, 3.0) + pow(0.0, 0.0));", -7.0),
+    ] {
+        let kernel = Kernel::wgsl(&format!("fn f(x: f32) -> f32 {{ {body} }}")).unwrap();
+        for mode in MODES {
+            let results = kernel.grad(&scalars(&[("x", 2.0)]), &Options { mode, ..exact() }).unwrap();
+            assert_close(&numbers(&results, "grad.x"), &[slope], 1e-15);
+        }
     }
 }
 

@@ -19,7 +19,8 @@ pub fn check_limits(tokens: &Tokens, lines: &Lines) -> Result<()> {
     for (at, token) in tokens.all.iter().enumerate() {
         match token.text {
             ";" => operators = 0,
-            "(" | "[" | "{" => depth += 1,
+            "{" => (operators, depth) = (0, depth + 1),
+            "(" | "[" => depth += 1,
             ")" | "]" | "}" => depth = depth.saturating_sub(1),
             "," => {}
             _ => operators += usize::from(token.kind == Kind::Mark && tokens.before(at) != ","),

@@ -12,6 +12,7 @@ mod edit;
 mod expression;
 mod limits;
 mod parse;
+mod returns;
 mod statement;
 mod tokens;
 mod translate;
@@ -46,7 +47,9 @@ pub struct Wgsl {
 impl Wgsl {
     /// Parses `source`, and picks the `wanted` function or the default one.
     pub fn parse(source: &str, wanted: Option<&str>, file_stem: &str) -> Result<Self> {
-        let plain = Parsed::new(source, false)?;
+        // naga refuses some constants that have a meaning here, such as `1e300` in `f64` and `pow(-2.0, 3.0)`. With
+        // its literals lifted, a source has none for naga to judge.
+        let plain = Parsed::new(source, false).or_else(|error| Parsed::new(source, true).map_err(|_| error))?;
         let function = plain.name(plain.choose(wanted, file_stem)?).to_string();
         Ok(Self { source: source.to_string(), function, plain, lifted: OnceLock::new() })
     }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{Edited, PREDEFINED};
 use super::limits::check_limits;
+use super::returns::always_returns;
 use super::tokens::Tokens;
 use crate::front::{Lines, Result, SourceError};
 use crate::ir::Span;
@@ -33,14 +34,21 @@ impl Parsed {
                 .map_or(Span::default(), |range| lines.span(edited.origin(range.start)))
         };
 
-        let module = naga::front::wgsl::parse_str(&edited.text).map_err(|error| {
+        let mut module = naga::front::wgsl::parse_str(&edited.text).map_err(|error| {
             let labels = error.labels().map(|(_, label)| label);
-            let details = labels.chain(error.notes()).filter(|text| !error.message().contains(text));
+            let details =
+                labels.chain(error.notes()).filter(|&text| text != "see msg" && !error.message().contains(text));
             let unknown = |op: &crate::ir::Op| error.message().ends_with(&format!("identifier: `{}`", op.name()));
             let hint = PREDEFINED.iter().any(unknown).then_some("it cannot be called in a constant, so use `let`");
             let message = std::iter::once(error.message()).chain(details).chain(hint).collect::<Vec<_>>().join("; ");
             SourceError::new(place(error.labels().next().map(|(span, _)| span)), message)
         })?;
+        module.entry_points.iter_mut().for_each(|entry| _ = always_returns(&mut entry.function));
+        let faulty = module.functions.iter_mut().find_map(|(handle, it)| (!always_returns(it)).then_some(handle));
+        if let Some(function) = faulty {
+            let span = place(Some(module.functions.get_span(function)));
+            return Err(SourceError::new(span, "this function can end without returning a value"));
+        }
         let flags = ValidationFlags::all() - ValidationFlags::BINDINGS - ValidationFlags::CONTROL_FLOW_UNIFORMITY;
         let info = Validator::new(flags, Capabilities::all()).validate(&module).map_err(|error| {
             let first: &dyn std::error::Error = error.as_inner();
