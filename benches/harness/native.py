@@ -21,7 +21,7 @@ NUMBERS = itertools.count()
 @cache
 def programs() -> dict[str, str]:
     """Builds both programs, and gives their paths."""
-    build = ["cargo", "build", "--release", "--bin", "manygrad", "--example", "rig", "--message-format=json"]
+    build = ["cargo", "build", "--release", "-p", "manygrad", "-p", "manygrad-benches", "--message-format=json"]
     lines = subprocess.run(build, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     return {it["target"]["name"]: it["executable"] for it in map(json.loads, lines) if it.get("executable")}
 

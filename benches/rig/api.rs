@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::BufWriter;
 
 use manygrad::io::{Cells, Loaded, Named, write_npz};
-use manygrad::{Array, Fit, Kernel, Math, Mode, Of, Options, Parameter, Precision, Results, Start, WgslOptions};
+use manygrad::{
+    Array, Fit, Kernel, Math, Minimize, Mode, Of, Options, Parameter, Precision, Results, Start, WgslOptions,
+};
 
 use crate::{Job, Request, Result, timed};
 
@@ -63,6 +65,7 @@ fn call(request: &Request) -> Result<Call> {
             let order = request.number("order")? as usize;
             return Ok(Box::new(move |kernel| kernel.taylor(&views(&inputs), &views(&along), order, &options)));
         }
+        "minimize" => return Ok(Box::new(move |kernel| kernel.minimize(&Minimize::new(views(&inputs)), &options))),
         "fit" => return fit(request, inputs, options),
         other => return Err(format!("there is no kind of job named {other}").into()),
     };

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use manygrad::Array;
+use manygrad::{Array, wgpu};
 use rayon::prelude::*;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 use wgpu::{Buffer, BufferUsages as Usage, CommandEncoder, MapMode};
