@@ -208,7 +208,7 @@ def test_a_changed_closure_or_x_is_seen(decays):
         assert_agree(mg.curve_fit(model, t, y), scipy.optimize.curve_fit(model, t, y))
 
 
-@pytest.mark.parametrize("points", [161, 700, 3000])
+@pytest.mark.parametrize("points", [200, 700, 3000])
 def test_a_lone_curve_of_any_length(points, random):
     t = np.linspace(0, 5, points)
     y = decay(t, 3, 2, 1) + random.normal(0, 0.05, points)

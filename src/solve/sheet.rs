@@ -28,7 +28,10 @@ impl<W: Word> Sheet<W> {
                 Dense { words: SmallVec::from_elem(W::default(), rows * width), width },
             ))
         };
-        Self { columns: ports.into_iter().filter_map(column).collect() }
+        let ports = ports.into_iter();
+        let mut columns = Vec::with_capacity(ports.size_hint().1.unwrap_or(0));
+        columns.extend(ports.filter_map(column));
+        Self { columns }
     }
 
     pub fn source(&self, name: &str) -> Option<&Column<W>> {
@@ -70,7 +73,9 @@ impl<W: Word> Sheet<W> {
             }
             Some((name, Dense { words: picked, width: *width }))
         };
-        Self { columns: self.columns.iter().filter_map(column).collect() }
+        let mut columns = Vec::with_capacity(self.columns.iter().filter(|it| it.0.starts_with(old.as_bytes())).count());
+        columns.extend(self.columns.iter().filter_map(column));
+        Self { columns }
     }
 
     /// Overwrites `rows` with the rows of `from` in turn, in the columns that both have.

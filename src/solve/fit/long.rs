@@ -11,7 +11,7 @@ use crate::solve::sheet::Sheet;
 /// Curves with more points than this are long. It does not depend on the batch's size, so neither do a curve's results.
 pub const LEAST_POINTS: usize = 1024;
 /// The same for a lone curve on the CPU, which has no batch to fill the SIMD lanes with.
-pub const LEAST_POINTS_ALONE: usize = 160;
+pub const LEAST_POINTS_ALONE: usize = 192;
 
 /// A piece has about the square root of its curve's points, within these limits.
 const PIECE: (usize, usize) = (64, 512);
@@ -55,6 +55,10 @@ pub fn solve<W: Word>(
         }
         let all: Vec<usize> = (0..rows.len()).collect();
         let advanced = step(driver, advance, &rows, &[&solvers, &sums.pick(&all, "", "sums.")])?;
+        if faults.is_empty() && advanced.column("outcome.state.status").iter().all(|&it| it.into() == RUNNING) {
+            solvers = advanced;
+            continue;
+        }
 
         let mut latest = advanced.pick(&all, "outcome.", "");
         for (piece, fault) in faults {
