@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arguments import is_dask, numeric
 from ._curve_arguments import arrays_of, options_of
+from ._curve_points import refuse_not_finite, refuse_unlike_gaps, without_shared_gaps
 from ._dask import chunkwise
 from ._progress import watching
 from ._results import Status, warn_of
@@ -133,8 +134,8 @@ class _Run:
     options: dict[str, Any]
 
     def __call__(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
-        x, y, sigma = self._points(arrays["x"], arrays["data"], arrays.get("sigma"))
         p0 = numeric(arrays["p0"], "p0")
+        x, y, sigma = self._points(arrays["x"], arrays["data"], arrays.get("sigma"), p0)
         lower, upper = arrays.get("lower"), arrays.get("upper")
         if lower is not None and y.size and ((p0 < lower) | (p0 > upper)).any():
             raise ValueError("Initial guess is outside of provided bounds")
@@ -174,12 +175,12 @@ class _Run:
             given.update(nfev=results["iterations"] + 1, fvec=fvec, status=status)
         return given
 
-    def _points(self, x: Any, y: Any, sigma: Any) -> tuple[Any, NDArray[Any], Any]:
+    def _points(self, x: Any, y: Any, sigma: Any, p0: NDArray[Any]) -> tuple[Any, NDArray[Any], Any]:
         """The arguments as arrays, checked, and without the points that are left out of every curve."""
         is_array = isinstance(x, np.ndarray)
         for name, array in (("xdata", x), ("ydata", y)) if is_array else (("ydata", y),):
             if self.check_finite or self.nan_policy == "raise":
-                self._check(name, array)
+                refuse_not_finite(name, array, allow_infinity=not self.check_finite)
         has_gaps = not self.check_finite or type(y) is not np.ndarray or (is_array and type(x) is not np.ndarray)
         y, sigma = numeric(y, "ydata"), sigma if sigma is None else numeric(sigma, "sigma")
         if sigma is not None and not self.is_covariance and sigma.size and sigma.min() < 0:
@@ -191,24 +192,12 @@ class _Run:
         elif isinstance(x, np.ndarray):
             x = x.astype(np.float64, copy=False)
             if has_gaps and x.shape[-1:] == y.shape[-1:]:
-                kept = ~(np.isnan(x).reshape(-1, y.shape[-1]).any(0) | (np.isnan(y) if y.ndim == 1 else False))
-                if not kept.all():
-                    x, y = x[..., kept], y[..., kept]
-                    sigma = sigma[..., kept] if np.shape(sigma)[-1:] == kept.shape else sigma
-                    sigma = sigma[kept] if self.is_covariance else sigma
+                x, y, sigma = without_shared_gaps(x, y, sigma, self.is_covariance)
+        if has_gaps and y.ndim > 1 and isinstance(x, (np.ndarray, PerCurve)):
+            refuse_unlike_gaps(self.f, x, y, p0)
         if not y.shape[-1]:
             raise ValueError("`ydata` must not be empty!")
         return x, y, sigma
-
-    def _check(self, name: str, array: NDArray[Any]) -> None:
-        # A sum finds NaN and infinity with no second array, and the rare one that overflows is looked at again.
-        if array.dtype.kind != "f" or (array.size < 4096 and np.count_nonzero(np.isfinite(array)) == array.size):
-            return
-        with np.errstate(all="ignore"):
-            if np.isfinite(array.sum()):
-                return
-        if np.isnan(array).any() or (self.check_finite and np.isinf(array).any()):
-            raise ValueError(f"`{name}`: array must not contain infs or NaNs; nan_policy='omit' leaves out the NaNs")
 
     def _model(
         self, x: Any, p0: NDArray[Any], points: tuple[int, ...], whiten: Any

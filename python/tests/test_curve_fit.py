@@ -193,6 +193,19 @@ def test_rows_of_x_are_predictors_if_the_model_says_so(curves, random):
     assert_allclose(mg.curve_fit(lambda x, a: a * x, x, x * [[2], [3]])[0], [[2], [3]], 1e-6)
 
 
+@pytest.mark.parametrize("scale", [lambda t: t - t[0], lambda t: t / t.max()], ids=["first", "greatest"])
+def test_gaps_that_would_change_a_models_x_are_refused_in_a_batch(scale, decays):
+    (t, y), model = decays, lambda t, a, tau, c: decay(scale(t), a, tau, c)
+    y[1] = np.nan
+    with pytest.warns(mg.OptimizeWarning, match="1 of 40"):
+        mg.curve_fit(model, t, y, nan_policy="omit")
+    y[0, [0, -1]] = np.nan
+    assert_agree(*(it.curve_fit(model, t, y[0], nan_policy="omit") for it in (mg, scipy.optimize)))
+    for x in (t, np.tile(t, (40, 1))):
+        with pytest.raises(ValueError, match="depends on x at others"):
+            mg.curve_fit(model, x, y, nan_policy="omit")
+
+
 def test_x_may_be_any_object(decays):
     t, y = decays[0], decays[1][0]
     expected = mg.curve_fit(decay, t, y)
