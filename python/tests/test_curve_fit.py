@@ -317,6 +317,13 @@ def test_what_cannot_be_honoured_is_an_error(options, message, decays):
         mg.curve_fit(**{"f": decay, "xdata": decays[0], "ydata": decays[1][0], **options})
 
 
+@pytest.mark.parametrize("scan", [np.cumsum, lambda y: np.convolve(y, np.ones(len(y)), "same")])
+def test_a_scan_of_a_huge_curve_is_refused(scan):
+    x = np.ones(10**6)
+    with pytest.raises(mg.TraceError, match="over the limit"):
+        mg.curve_fit(lambda x, a: scan(a * x), x, x)
+
+
 def test_an_if_on_a_parameter_is_refused(decays):
     with pytest.raises(mg.TraceError, match="np.where"):
         mg.curve_fit(lambda t, a: a * t if a > 0 else 0 * t, decays[0], decays[1][0])

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Shape = tuple[int, ...]
 
 _PREDICATES = frozenset({"<", "<=", ">", ">=", "==", "!=", "and", "or", "not", "isnan", "isfinite"})
+_MOST_TERMS = 1 << 24
 _LIBRARIES = frozenset({"manygrad", "numpy", "scipy", "pandas"})
 
 
@@ -91,6 +92,14 @@ def refusal(message: str) -> TraceError:
     if current is not None and current.refusal is None:
         current.refusal = error
     return error
+
+
+def check_terms(terms: int, places: int) -> None:
+    """Refuses a sum whose table of positions would not fit in memory."""
+    if places > 1 and terms * places > _MOST_TERMS:
+        raise refusal(
+            f"a sum of {terms:,} terms at each of {places:,} places is over the limit of {_MOST_TERMS:,} terms"
+        )
 
 
 class Expr:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .array import FUNCTIONS, Traced, call, expr_of, is_concrete, joined, unwrap, wrap
-from .expr import Expr, TraceError, apply, broadcast, known, rearranged, refusal
+from .expr import Expr, TraceError, apply, broadcast, check_terms, known, rearranged, refusal
 from .ufuncs import REDUCTIONS
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -83,6 +83,7 @@ def _reduce(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None, *, keepdims: b
     length = math.prod(source.shape[it] for it in axes)
     if not length and ufunc.identity is None:
         raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    check_terms(length, math.prod(shape))
     rows = rearranged(source, lambda it: np.moveaxis(it, axes, range(-len(axes), 0)).reshape((*shape, length)))
     return Traced(Expr("reduce", shape, (rows,), REDUCTIONS[ufunc.__name__], ufunc.__name__.startswith("logical")))
 
@@ -210,6 +211,7 @@ def _loose_like(a: Traced, value: float) -> Traced:
 @_implements(np.cumsum)
 def _cumsum(a: Any, axis: int | None = None) -> Any:
     a = np.ravel(_array(a)) if axis is None else np.moveaxis(_array(a), axis, -1)
+    check_terms(a.shape[-1], a.size)
     sums = np.sum(_where(np.tri(a.shape[-1], dtype=bool), a[..., None, :], 0), -1)
     return np.moveaxis(sums, -1, axis or 0)
 
@@ -235,6 +237,7 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     count = {"full": len(long) + len(short) - 1, "same": len(long), "valid": len(long) - len(short) + 1}[mode]
     # Shifting the known one keeps the table of shifts to plain numbers, which pays unless it is much the shorter.
     summed, shifted = (long, short) if short.expr.is_concrete and len(long) <= 2 * len(short) else (short, long)
+    check_terms(len(summed), count)
     lags = np.arange(first, first + count)[:, None] - np.arange(len(summed))
     inside = (lags >= 0) & (lags < len(shifted))
     return np.sum(_where(inside, shifted[np.clip(lags, 0, len(shifted) - 1)], 0) * summed, -1)

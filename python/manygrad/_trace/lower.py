@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .expr import Expr, Recording, Region, Scope, Shape, TraceError, located
+from .expr import Expr, Recording, Region, Scope, Shape, TraceError, check_terms, located
 from .steps import Axis, Block, Steps, Sweep
 
 Index = int | Sweep
@@ -25,7 +25,6 @@ Work = Generator[tuple[Expr, Index], int, _T]
 
 # Reductions and copies of up to this many elements are written out, and longer ones are loops.
 _UNROLLED = 32
-_MOST_POSITIONS = 1 << 24
 _LOGICAL = frozenset({"and", "or", "not", "where", "float"})
 
 
@@ -251,8 +250,7 @@ class Lowering:
         # A long sum that is read in a loop is worked out once, or a chain of products would be loops within loops.
         if axes and axes[0].counter is not None and (expr not in self.filling or expr in self.memories):
             return steps.add(block, "get", ((yield from self.memory(expr)), self.position(index, block)))
-        if positions.size * length > _MOST_POSITIONS:
-            raise TraceError(f"a sum of {length} terms at each of {positions.size} places is too large to trace")
+        check_terms(length, positions.size)
         variable, zero = steps.variable(1), steps.integer(0)
         steps.store(block, variable, [steps.constant(empty)])
         axis = steps.begin_loop(block, length)
