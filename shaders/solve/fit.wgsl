@@ -125,7 +125,8 @@ fn is_near(s: ptr<function, Solver>) -> bool {
 // Takes the sums at `trial`.
 fn consume(s: ptr<function, Solver>, tried: ptr<function, Sums>) {
     let diagonal = curvature_diagonal(tried);
-    var total = (*tried).cost;
+    // With the sizes that rounding is judged by.
+    var total = (*tried).cost + (*tried).size * (*tried).size + inner(scaled((*s).trial, (*s).trial), diagonal);
     for (var j = 0; j < N; j++) { total += diagonal[j]; }
     let finite = is_finite(total);
     // The quick form has no guards for zero times infinity, and may not be looking for missing points.

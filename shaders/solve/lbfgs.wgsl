@@ -37,6 +37,14 @@ fn suspend(s: ptr<function, State>, turns: u32) {
     (*s).memory.oldest = f32(turns % PAIRS);
 }
 
+// The part of a poor step to try next: the least of the cubic through the costs and slopes at its two ends.
+fn cubic_least(descents: vec2f, gained: f32, finite: bool) -> f32 {
+    let middle = 1.5 * gained - descents.x - descents.y;
+    let root = sqrt(middle * middle - descents.x * descents.y);
+    let part = 1.0 - (root - middle - descents.y) / (descents.x - descents.y + 2.0 * root);
+    return select(shrinkage(descents.x, gained, finite), clamp(part, 0.01, 0.66), finite & is_finite(part));
+}
+
 fn judge(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, finite: bool) -> bool {
     let descents = vec2f(inner((*s).sums.downhill, step), inner((*tried).downhill, step));
     let gained = gain_of((*s).sums.cost - (*tried).cost, descents.x, descents, cost_noise(s));
@@ -44,7 +52,7 @@ fn judge(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, fini
     let size = largest(step);
     let steep = better & (descents.y > 0.9 * descents.x);
     (*s).memory.stretch = select(0.0, min(4.0 * (*s).memory.stretch + 3.0, 1e12), steep);
-    (*s).memory.limit = select(shrinkage(descents.x, gained, finite) * size, max((*s).memory.limit, 8.0 * size), better);
+    (*s).memory.limit = select(cubic_least(descents, gained, finite) * size, max((*s).memory.limit, 4.0 * size), better);
     // The pairs led nowhere, so the search starts afresh.
     if !(descents.x > 0.0) | ((*s).idle == 10.0 + f32(N / 2)) {
         for (var k = 0u; k < PAIRS; k++) { (*s).memory.inverses[k] = 0.0; }

@@ -4,8 +4,8 @@
 // A method supplies `Sums` with `sums_total`, `Memory` with `resume` and `suspend`, `judge`, `learn`, `propose`, `way_down`
 // and `PATIENCE`.
 //
-// A small projected gradient alone is no minimum: -log(x) has one far out, and x³ has one at 0. So the search then looks
-// beyond its next step, and has converged only if the objective rises there.
+// A small projected gradient alone is no minimum: x³ has one near 0. So the search then looks beyond its next step, and has
+// converged only if the objective rises there.
 
 // The passes of this round.
 override budget: u32;
@@ -90,22 +90,43 @@ fn step_aside(s: ptr<function, State>, tried: ptr<function, Sums>, failed: bool)
     return any;
 }
 
-// Where the gradient is small or the search is stuck: sets a trial that will show which, or ends the search.
+// Whether a slope is within the tolerance. Far from 0 it must be smaller, or -log(x) would pass on its way to infinity.
+fn is_flat(s: ptr<function, State>, slope: f32, x: f32) -> bool {
+    return abs(slope) * max(1.0, 0.01 * abs(x)) <= tolerance * min((*s).steepest, 1.0);
+}
+
+// Sets a trial that will show whether a search with a small gradient, or a `stuck` one, is at a minimum.
 fn probe(s: ptr<function, State>, downhill: Vector, stuck: bool) {
     let size = select(largest((*s).x), 1.0, largest((*s).x) == 0.0);
-    let far = sqrt(sqrt(epsilon())) * size;
-    var direction = difference((*s).trial, (*s).x);
-    var length = max(32.0 * largest(direction), sqrt(epsilon()) * size);
-    if stuck | !(largest(direction) > 0.0) { direction = downhill; }
-    let bend = way_down(s);
-    if largest(bend) > 0.0 { direction = bend; }
-    if stuck | (largest(bend) > 0.0) { length = far; }
-    (*s).phase = select(BEYOND, PROOF, stuck & !(largest(bend) > 0.0));
-
+    let nearby = sqrt(sqrt(epsilon()));
+    var direction = way_down(s);
+    var length = nearby * size;
+    (*s).phase = BEYOND;
+    if !(largest(direction) > 0.0) {
+        direction = difference((*s).trial, (*s).x);
+        length = max(32.0 * largest(direction), sqrt(epsilon()) * size);
+        if !(largest(direction) > 0.0) { direction = downhill; }
+        if stuck {
+            for (var j = 0; j < N; j++) { direction[j] = sign(downhill[j]) * max(abs((*s).x[j]), 1e-6 * size); }
+            length = nearby * largest(direction);
+            (*s).phase = PROOF;
+        }
+    }
     let most = largest(direction);
     for (var j = 0; j < N; j++) { direction[j] /= most; }
     (*s).trial = moved((*s).x, direction, length);
     if most == 0.0 { (*s).status = CONVERGED; }
+}
+
+// Whether each slope is small, or tiny beside that at a trial nearby. At a kink or a wall the two are much the same.
+fn is_rounding(s: ptr<function, State>, tried: ptr<function, Sums>) -> bool {
+    let downhill = projected((*s).x, (*s).sums.downhill);
+    var all = true;
+    for (var j = 0; j < N; j++) {
+        let tiny = abs(downhill[j]) <= 4.0 * sqrt(sqrt(epsilon())) * abs((*tried).downhill[j]);
+        all &= tiny | is_flat(s, downhill[j], (*s).x[j]);
+    }
+    return all;
 }
 
 // Takes the sums at `trial`, and ends the search or sets the next trial.
@@ -125,12 +146,7 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
         let descends = inner((*tried).downhill, step) > 0.0;
         better = finite & select(fall > noise, descends & (fall > -noise), phase == BEYOND) & (phase != PROOF);
         if finite & !better & (phase == BEYOND) { (*s).status = CONVERGED; }
-        if phase == PROOF {
-            // At a kink or a wall, the gradient is much the same on both sides.
-            let here = largest(projected((*s).x, (*s).sums.downhill));
-            let tiny = finite & (here <= 4.0 * sqrt(sqrt(epsilon())) * largest((*tried).downhill)) & (fall <= noise);
-            (*s).status = select(STALLED, CONVERGED, tiny);
-        }
+        if phase == PROOF { (*s).status = select(STALLED, CONVERGED, finite & (fall <= noise) & is_rounding(s, tried)); }
     }
     learn(s, tried, step, better & (phase != START), turn);
     if better {
@@ -157,7 +173,8 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
     if !aside { (*s).trial = propose(s, downhill, turn); }
 
     // A look beyond that was not finite is tried again after a step.
-    let small = (slope <= tolerance * min((*s).steepest, 1.0)) & ((phase != BEYOND) | better | (slope == 0.0));
+    var small = (phase != BEYOND) | better | (slope == 0.0);
+    for (var j = 0; j < N; j++) { small &= is_flat(s, downhill[j], (*s).x[j]); }
     let stuck = (*s).idle >= PATIENCE;
     if (*s).status == RUNNING {
         if (phase == START) & !finite {
