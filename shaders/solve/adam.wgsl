@@ -17,18 +17,14 @@ struct Memory {
     halvings: f32,
 }
 
-fn resume(s: ptr<function, State>, state: State) {}
-
-fn suspend(s: ptr<function, State>, turns: u32) {}
-
 fn judge(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, finite: bool) -> bool {
     (*s).memory.halvings += f32(!finite | ((*s).idle % PLATEAU == PLATEAU - 1.0));
     return finite;
 }
 
-fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool, turn: u32) {}
+fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool) {}
 
-fn propose(s: ptr<function, State>, downhill: Vector, turn: u32) -> Vector {
+fn propose(s: ptr<function, State>, downhill: Vector) -> Vector {
     let mean_weight = mix(1.0, (*s).memory.mean_weight, MEAN_DECAY);
     let square_weight = mix(1.0, (*s).memory.square_weight, SQUARE_DECAY);
     (*s).memory.mean_weight = mean_weight;

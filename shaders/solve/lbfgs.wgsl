@@ -2,39 +2,22 @@
 // nearly as steep (Wolfe's rule) makes the next longer. Unknowns at or about to reach a bound go straight downhill, and the
 // rest take the quasi-Newton step (Bertsekas's two-metric projection).
 
-const PAIRS = 8u;
+const PAIRS = 8;
 const PATIENCE = 30.0 + f32(N);
 
-// A ring of the latest steps and of the changes in gradient that they made. Each pass of a round takes the next slot, even
-// if it has no pair to leave there, so that all threads index alike.
+// The latest steps and the changes in gradient that they made, oldest first. They are shifted along and not kept in a ring,
+// since a computed index would keep them out of registers.
 struct Memory {
     steps: array<Vector, PAIRS>,
     changes: array<Vector, PAIRS>,
-    // 1 / (step · change), or 0 for an empty slot.
+    // 1 / (step · change), or 0 for no pair.
     inverses: array<f32, PAIRS>,
-    oldest: f32,
     // The inverse Hessian before any pair is this multiple of the identity. It is 0 until there is a pair.
     gamma: f32,
     // The longest step to try, or 0 before the first.
     limit: f32,
     // How many quasi-Newton steps to take at once, less one.
     stretch: f32,
-}
-
-// Turns the ring so that the oldest slot is the first.
-fn resume(s: ptr<function, State>, state: State) {
-    for (var k = 0u; k < PAIRS; k++) {
-        let slot = (k + u32(state.memory.oldest)) % PAIRS;
-        for (var j = 0; j < N; j++) {
-            (*s).memory.steps[k][j] = state.memory.steps[slot][j];
-            (*s).memory.changes[k][j] = state.memory.changes[slot][j];
-        }
-        (*s).memory.inverses[k] = state.memory.inverses[slot];
-    }
-}
-
-fn suspend(s: ptr<function, State>, turns: u32) {
-    (*s).memory.oldest = f32(turns % PAIRS);
 }
 
 // The part of a poor step to try next: the least of the cubic through the costs and slopes at its two ends.
@@ -55,14 +38,14 @@ fn judge(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, fini
     (*s).memory.limit = select(cubic_least(descents, gained, finite) * size, max((*s).memory.limit, 4.0 * size), better);
     // The pairs led nowhere, so the search starts afresh.
     if !(descents.x > 0.0) | ((*s).idle == 10.0 + f32(N / 2)) {
-        for (var k = 0u; k < PAIRS; k++) { (*s).memory.inverses[k] = 0.0; }
+        for (var k = 0; k < PAIRS; k++) { (*s).memory.inverses[k] = 0.0; }
         (*s).memory.gamma = 0.0;
         (*s).memory.limit = max(size, sqrt(epsilon()) * largest((*s).x));
     }
     return better;
 }
 
-fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool, turn: u32) {
+fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool) {
     var change: Vector;
     for (var j = 0; j < N; j++) {
         let held = (step[j] == 0.0) & (reaches_lower(j, (*s).x[j]) | reaches_upper(j, (*s).x[j]));
@@ -71,17 +54,22 @@ fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, take
     let product = inner(step, change);
     let gamma = product / inner(change, change);
     let inverse = 1.0 / product;
-    let usable = taken & (gamma > 0.0) & is_finite(gamma + inverse);
-    let slot = turn % PAIRS;
-    for (var j = 0; j < N; j++) {
-        (*s).memory.steps[slot][j] = select(0.0, step[j], usable);
-        (*s).memory.changes[slot][j] = select(0.0, change[j], usable);
+    if taken & (gamma > 0.0) & is_finite(gamma + inverse) {
+        for (var k = 0; k < PAIRS - 1; k++) {
+            for (var j = 0; j < N; j++) {
+                (*s).memory.steps[k][j] = (*s).memory.steps[k + 1][j];
+                (*s).memory.changes[k][j] = (*s).memory.changes[k + 1][j];
+            }
+            (*s).memory.inverses[k] = (*s).memory.inverses[k + 1];
+        }
+        (*s).memory.steps[PAIRS - 1] = step;
+        (*s).memory.changes[PAIRS - 1] = change;
+        (*s).memory.inverses[PAIRS - 1] = inverse;
+        (*s).memory.gamma = gamma;
     }
-    (*s).memory.inverses[slot] = select(0.0, inverse, usable);
-    (*s).memory.gamma = select((*s).memory.gamma, gamma, usable);
 }
 
-fn propose(s: ptr<function, State>, downhill: Vector, turn: u32) -> Vector {
+fn propose(s: ptr<function, State>, downhill: Vector) -> Vector {
     let gamma = (*s).memory.gamma;
     var straight: Flags;
     var direction: Vector;
@@ -91,20 +79,14 @@ fn propose(s: ptr<function, State>, downhill: Vector, turn: u32) -> Vector {
     }
 
     var parts: array<f32, PAIRS>;
-    for (var age = 0u; age < PAIRS; age++) {
-        let slot = (turn + PAIRS - age) % PAIRS;
-        var along = 0.0;
-        for (var j = 0; j < N; j++) { along += (*s).memory.steps[slot][j] * direction[j]; }
-        parts[age] = (*s).memory.inverses[slot] * along;
-        for (var j = 0; j < N; j++) { direction[j] -= parts[age] * (*s).memory.changes[slot][j]; }
+    for (var k = PAIRS - 1; k >= 0; k--) {
+        parts[k] = (*s).memory.inverses[k] * inner((*s).memory.steps[k], direction);
+        for (var j = 0; j < N; j++) { direction[j] -= parts[k] * (*s).memory.changes[k][j]; }
     }
     for (var j = 0; j < N; j++) { direction[j] *= select(gamma, 1.0, gamma == 0.0); }
-    for (var k = 1u; k <= PAIRS; k++) {
-        let slot = (turn + k) % PAIRS;
-        var along = 0.0;
-        for (var j = 0; j < N; j++) { along += (*s).memory.changes[slot][j] * direction[j]; }
-        let part = parts[PAIRS - k] - (*s).memory.inverses[slot] * along;
-        for (var j = 0; j < N; j++) { direction[j] += part * (*s).memory.steps[slot][j]; }
+    for (var k = 0; k < PAIRS; k++) {
+        let part = parts[k] - (*s).memory.inverses[k] * inner((*s).memory.changes[k], direction);
+        for (var j = 0; j < N; j++) { direction[j] += part * (*s).memory.steps[k][j]; }
     }
     for (var j = 0; j < N; j++) { direction[j] = select(direction[j], gamma * downhill[j], straight[j]); }
 

@@ -1,8 +1,7 @@
 // What the methods of minimizing share: a whole search in one thread, with one evaluation in each pass so that the
 // threads keep in step. The cost is twice the objective.
 //
-// A method supplies `Sums` with `sums_total`, `Memory` with `resume` and `suspend`, `judge`, `learn`, `propose`, `way_down`
-// and `PATIENCE`.
+// A method supplies `Sums`, `sums_total`, `Memory`, `judge`, `learn`, `propose`, `way_down` and `PATIENCE`.
 //
 // A small projected gradient alone is no minimum: x³ has one near 0. So the search then looks beyond its next step, and has
 // converged only if the objective rises there.
@@ -130,12 +129,12 @@ fn is_rounding(s: ptr<function, State>, tried: ptr<function, Sums>) -> bool {
 }
 
 // Takes the sums at `trial`, and ends the search or sets the next trial.
-fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
+fn consume(s: ptr<function, State>, tried: ptr<function, Sums>) {
     let phase = (*s).phase;
     let step = difference((*s).trial, (*s).x);
     let finite = is_finite(sums_total(tried));
-    // The quick form has no guards for zero times infinity.
-    _ = rare(!finite & ((phase == START) | is_finite((*tried).cost)));
+    // The quick form has no guards for zero times infinity. A search can leave a step that needs them to the next stage.
+    _ = rare(!finite & ((phase == START) | (is_finite((*tried).cost) & !searching)));
     let fall = (*s).sums.cost - (*tried).cost;
     let noise = cost_noise(s);
 
@@ -148,7 +147,7 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
         if finite & !better & (phase == BEYOND) { (*s).status = CONVERGED; }
         if phase == PROOF { (*s).status = select(STALLED, CONVERGED, finite & (fall <= noise) & is_rounding(s, tried)); }
     }
-    learn(s, tried, step, better & (phase != START), turn);
+    learn(s, tried, step, better & (phase != START));
     if better {
         (*s).x = (*s).trial;
         (*s).sums = *tried;
@@ -170,7 +169,7 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
         aside = step_aside(s, tried, phase == ASIDE);
     }
     (*s).phase = select(STEP, ASIDE, aside);
-    if !aside { (*s).trial = propose(s, downhill, turn); }
+    if !aside { (*s).trial = propose(s, downhill); }
 
     // A look beyond that was not finite is tried again after a step.
     var small = (phase != BEYOND) | better | (slope == 0.0);
@@ -200,17 +199,14 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>, turn: u32) {
 // A round of a search.
 fn minimize(state: State) -> Outcome {
     var s = state;
-    resume(&s, state);
     if s.phase == START {
         for (var j = 0; j < N; j++) { s.x[j] = inside(j, s.x[j], s.evaluations > 0.0); }
         s.trial = s.x;
     }
-    var turn = 0u;
-    for (; (turn < budget) & (s.status == RUNNING); turn++) {
+    for (var passes = 0u; (passes < budget) & (s.status == RUNNING); passes++) {
         var tried: Sums;
         evaluate(s.trial, &tried);
-        consume(&s, &tried, turn);
+        consume(&s, &tried);
     }
-    suspend(&s, turn);
     return Outcome(s);
 }

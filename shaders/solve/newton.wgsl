@@ -23,11 +23,7 @@ fn sums_total(sums: ptr<function, Sums>) -> f32 {
     return total;
 }
 
-fn resume(s: ptr<function, State>, state: State) {}
-
-fn suspend(s: ptr<function, State>, turns: u32) {}
-
-fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool, turn: u32) {}
+fn learn(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, taken: bool) {}
 
 fn curvature_times(sums: ptr<function, Sums>, v: Vector) -> Vector {
     return symmetric_times(&(*sums).curvature, v);
@@ -62,7 +58,7 @@ fn judge(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, fini
     return verdict.better;
 }
 
-fn propose(s: ptr<function, State>, downhill: Vector, turn: u32) -> Vector {
+fn propose(s: ptr<function, State>, downhill: Vector) -> Vector {
     if (*s).memory.radius == 0.0 { (*s).memory.radius = first_length((*s).x); }
     let free = free_of(s);
     var trial = trust_trial(&(*s).sums, region_of(s), (*s).x, free, Vector(), false);

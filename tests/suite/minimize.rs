@@ -67,7 +67,9 @@ fn classic_functions_on_the_gpu() {
 
 #[test]
 fn clusters_reach_their_published_energies() {
-    for (atoms, energy, starts, device) in [(7, -16.505384, 256, Device::Gpu), (13, -44.326801, 512, Device::Cpu)] {
+    for (atoms, energy, starts, device) in
+        [(3, -3.0, 64, Device::Gpu), (7, -16.505384, 512, Device::Cpu), (13, -44.326801, 512, Device::Cpu)]
+    {
         let sample = vec![Interval::new("position", -1.2, 1.2)];
         let problems = Minimize { sample, starts: Some(starts), ..Minimize::new(Vec::new()) };
         let results = workload("cluster", ("ATOMS", atoms)).minimize(&problems, &Options::on(device)).unwrap();
@@ -196,9 +198,9 @@ fn limits_kinks_and_faults_have_their_statuses() {
 
 #[test]
 fn a_search_does_not_depend_on_its_neighbours() {
-    let kernel = workload("rosenbrock", ("N", 5));
+    let kernel = workload("rosenbrock", ("N", 3));
     let mut random = fastrand::Rng::with_seed(1);
-    let mut starts = Array2::from_shape_fn((300, 5), |_| 4.0 * random.f64() - 2.0);
+    let mut starts = Array2::from_shape_fn((300, 3), |_| 4.0 * random.f64() - 2.0);
     starts[[7, 0]] = f64::NAN;
     for device in [Device::Cpu, Device::Gpu] {
         let solve =

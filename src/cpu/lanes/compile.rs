@@ -27,6 +27,8 @@ pub struct Compiler<'a> {
     pub regs: Vec<Option<Reg>>,
     /// The lanes that are running, unless all are.
     pub mask: Option<Reg>,
+    /// Each result of a masked branch that holds another value in all the lanes that took neither arm.
+    pub passed: FxHashMap<Value, Value>,
     executable: Executable,
     constants: FxHashMap<Scalar, Reg>,
     /// The latest varying values, of which those with no register are waiting.
@@ -47,6 +49,7 @@ pub fn compile(program: &Program) -> Executable {
         listing: Listing::default(),
         regs: vec![None; values],
         mask: None,
+        passed: FxHashMap::default(),
         executable: lay_out(program),
         constants: FxHashMap::default(),
         recent: VecDeque::new(),

@@ -52,6 +52,9 @@ impl Compiler<'_> {
             let Some(value) = side.map(|side| it.arms[side].results[at]) else { continue };
             let old = self.get(value);
             self.listing.copy(out, old);
+            if cond.varies() {
+                self.passed.insert(it.outs[at], value);
+            }
             if old.id().is_some() && old.varies() == out.varies() {
                 moved.push((value, self.regs[value.index()].replace(out)));
             }
@@ -137,7 +140,10 @@ impl Compiler<'_> {
             self.listing.compute_into(trips, choose::ISUB, &[trips, go]);
         }
         let mut moves = Vec::new();
-        for ((&param, &out), result) in params.iter().zip(&outs).zip(results) {
+        for (at, ((&param, &out), result)) in params.iter().zip(&outs).zip(results).enumerate() {
+            // What only a branch changes is already as it was in the lanes that have left the loop.
+            let mut earlier = std::iter::successors(Some(&it.body.results[at]), |value| self.passed.get(value));
+            let out = out.filter(|&out| out != param || !earlier.any(|&value| value == it.params[at]));
             moves.extend(out.map(|out| (out, result, Merge::Within(go))));
             moves.extend((out != Some(param)).then_some((param, result, Merge::Replace)));
         }
