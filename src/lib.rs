@@ -43,3 +43,18 @@ pub mod tracing {
     pub use crate::front::SourceError;
     pub use crate::front::trace::{Expr, Graph, Immutable, Memory, Mutable, Node, Operand, Slots, Traced, Tracer};
 }
+
+/// The manual's Rust examples.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident $path:literal,)*) => { $(#[doc = include_str!($path)] mod $name {})* };
+    }
+
+    pages! {
+        readme "../README.md",
+        embedding "../docs/embedding.md",
+        fitting "../docs/fitting.md",
+        minimizing "../docs/minimizing.md",
+    }
+}

@@ -23,9 +23,12 @@ mod fit_reference;
 mod inspect;
 mod known;
 mod language;
+mod layers;
 mod limits;
 mod load;
 mod loops;
+#[cfg(all(feature = "cli", unix))]
+mod manual;
 mod math;
 mod minimize;
 mod own_device;
