@@ -56,8 +56,8 @@ fn difference(a: Vector, b: Vector) -> Vector {
 }
 
 fn inner(a: Vector, b: Vector) -> f32 {
-    var sum = 0.0;
-    for (var j = 0; j < N; j++) { sum += a[j] * b[j]; }
+    var sum = a[0] * b[0];
+    for (var j = 1; j < N; j++) { sum += a[j] * b[j]; }
     return sum;
 }
 

@@ -49,7 +49,7 @@ struct Outcome {
 
 fn largest(v: Vector) -> f32 {
     var most = 0.0;
-    for (var j = 0; j < N; j++) { most = select(most, abs(v[j]), abs(v[j]) > most); }
+    for (var j = 0; j < N; j++) { most = select(most, abs(v[j]), most < abs(v[j])); }
     return most;
 }
 
@@ -76,16 +76,17 @@ fn cost_noise(s: ptr<function, State>) -> f32 {
 }
 
 // Steps aside along the free unknowns that have no slope. After a `failed` try, only along those that led down.
-fn step_aside(s: ptr<function, State>, tried: ptr<function, Sums>, failed: bool) -> bool {
+fn step_aside(s: ptr<function, State>, tried: ptr<function, Sums>, step: Vector, failed: bool) -> bool {
     var any = false;
+    var trial: Vector;
     for (var j = 0; j < N; j++) {
         let x = (*s).x[j];
-        let before = (*s).trial[j] - x;
         let nudge = (1e-2 + 3e-3 * f32(j % 3)) * max(abs(x), 1e-1);
-        let wanted = select((*s).sums.downhill[j] == 0.0, before * (*tried).downhill[j] > 0.0, failed);
-        (*s).trial[j] = select(x, bounded(j, select(x - nudge, x + nudge, reaches_lower(j, x))), wanted);
-        any |= (*s).trial[j] != x;
+        let wanted = select((*s).sums.downhill[j] == 0.0, step[j] * (*tried).downhill[j] > 0.0, failed);
+        trial[j] = select(x, bounded(j, select(x - nudge, x + nudge, reaches_lower(j, x))), wanted);
+        any |= trial[j] != x;
     }
+    if any { (*s).trial = trial; }
     return any;
 }
 
@@ -137,6 +138,7 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>) {
     _ = rare(!finite & ((phase == START) | (is_finite((*tried).cost) & !searching)));
     let fall = (*s).sums.cost - (*tried).cost;
     let noise = cost_noise(s);
+    let moves = largest(step) > 0.0;
 
     var better = phase == START;
     if phase == STEP {
@@ -161,19 +163,21 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>) {
     let lower_slope = lower_cost | (slope < 0.9 * (*s).record_slope);
     (*s).record_cost = select((*s).record_cost, (*s).sums.cost, lower_cost);
     (*s).record_slope = select((*s).record_slope, slope, lower_slope);
-    (*s).idle = select((*s).idle + select(PATIENCE / 3.0, 1.0, largest(step) > 0.0), 0.0, lower_slope);
+    (*s).idle = select((*s).idle + select(PATIENCE / 3.0, 1.0, moves), 0.0, lower_slope);
     (*s).steepest = max((*s).steepest, slope);
 
+    (*s).trial = propose(s, downhill);
     var aside = false;
     if ((phase == START) & ((*s).iterations == 0.0)) | ((phase == ASIDE) & !better & ((*s).idle < 2.0)) {
-        aside = step_aside(s, tried, phase == ASIDE);
+        aside = step_aside(s, tried, step, phase == ASIDE);
     }
     (*s).phase = select(STEP, ASIDE, aside);
-    if !aside { (*s).trial = propose(s, downhill); }
 
     // A look beyond that was not finite is tried again after a step.
-    var small = (phase != BEYOND) | better | (slope == 0.0);
-    for (var j = 0; j < N; j++) { small &= is_flat(s, downhill[j], (*s).x[j]); }
+    var small = ((phase != BEYOND) | better | (slope == 0.0)) & is_flat(s, slope, 0.0);
+    if small {
+        for (var j = 0; j < N; j++) { small &= is_flat(s, downhill[j], (*s).x[j]); }
+    }
     let stuck = (*s).idle >= PATIENCE;
     if (*s).status == RUNNING {
         if (phase == START) & !finite {

@@ -11,6 +11,8 @@ override loss_scale: f32;
 fn loss() -> i32 { return 0; }
 // Whether the curvature is kept as a factor that rotations update, which does not square its condition number.
 fn is_rotated() -> bool { return false; }
+// The points that are added up apart before they join the total, or 0 for all.
+fn piece_points() -> u32 { return 0u; }
 fn point_count() -> u32 { return 0u; }
 fn observe(point: u32) -> Observation { return Observation(); }
 fn predict(point: u32, p: Vector) -> Prediction { return Prediction(); }
@@ -95,8 +97,28 @@ fn rotate_in(m: ptr<function, Matrix>, row: Vector, weight: f32) {
 }
 
 fn add_up(sums: ptr<function, Sums>, p: Vector, near: bool) {
+    if piece_points() == 0u {
+        add_points(sums, p, near, 0u, point_count());
+        return;
+    }
     *sums = Sums();
-    for (var point = 0u; point < point_count(); point++) {
+    var piece: Sums;
+    for (var first = 0u; first < point_count(); first += max(piece_points(), 1u)) {
+        add_points(&piece, p, near, first, min(first + piece_points(), point_count()));
+        (*sums).cost += piece.cost;
+        (*sums).count += piece.count;
+        (*sums).size += piece.size;
+        (*sums).negative += piece.negative;
+        for (var i = 0; i < N; i++) {
+            (*sums).downhill[i] += piece.downhill[i];
+            for (var j = 0; j <= i; j++) { (*sums).curvature[i][j] += piece.curvature[i][j]; }
+        }
+    }
+}
+
+fn add_points(sums: ptr<function, Sums>, p: Vector, near: bool, first: u32, end: u32) {
+    *sums = Sums();
+    for (var point = first; point < end; point++) {
         let seen = observe(point);
         let model = predict(point, p);
         let residual = (seen.y - model.value) * seen.root_weight;

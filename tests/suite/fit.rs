@@ -218,6 +218,19 @@ fn a_curve_does_not_depend_on_its_neighbours() {
 }
 
 #[test]
+fn a_lone_curve_of_any_length_has_the_bits_of_one_in_a_batch() {
+    let kernel = Kernel::formula(DECAY).unwrap();
+    for points in [128, 129, 700, 1024, 1025] {
+        let (t, y) = decays(20, points);
+        let run = |y: Array| kernel.fit(&Fit::new(y, decay_starts(), vec![("t", (&t).into())]), &Options::default());
+        let (all, alone) = (run((&y).into()).unwrap(), run(y.row(7).into()).unwrap());
+        for name in ["params.tau", "stderr.a", "cost"] {
+            assert_eq!(number(&alone, name), numbers(&all, name)[7], "{name} of {points} points");
+        }
+    }
+}
+
+#[test]
 fn poisson_loss_takes_zero_counts_and_negative_starts() {
     let counts = manygrad::ndarray::array![
         [0.0, 3.0, 0.0, 1.0, 0.0, 2.0],

@@ -10,10 +10,12 @@ use crate::solve::sheet::Sheet;
 
 /// Curves with more points than this are long. It does not depend on the batch's size, so neither do a curve's results.
 pub const LEAST_POINTS: usize = 1024;
-/// The same for a lone curve on the CPU, which has no batch to fill the SIMD lanes with.
-pub const LEAST_POINTS_ALONE: usize = 192;
+/// On the CPU, a curve with more points than this is added up in short pieces. A lone one spreads those over the SIMD lanes,
+/// and has the same results as in a batch. Both limits are powers of two, since curves that run together share the next one.
+pub const LEAST_POINTS_IN_PIECES: usize = 128;
+pub const SHORT_PIECE: usize = 32;
 
-/// A piece has about the square root of its curve's points, within these limits.
+/// A piece of a long curve has about the square root of its points, within these limits.
 const PIECE: (usize, usize) = (64, 512);
 
 /// As [`Driver::rounds`].
@@ -49,7 +51,11 @@ pub fn solve<W: Word>(
         for (name, width, words) in sums.columns_mut() {
             let mut totals = vec![0.0; words.len()];
             for (owner, part) in owners.iter().zip(parts.column(name).chunks(width)) {
-                totals[owner * width..].iter_mut().zip(part).for_each(|(total, &word)| *total += word.into());
+                let is_long = curves.points(rows[*owner]).len() > LEAST_POINTS;
+                for (total, &word) in totals[owner * width..].iter_mut().zip(part) {
+                    *total += word.into();
+                    *total = if is_long { *total } else { W::from_f64(*total).into() };
+                }
             }
             words.iter_mut().zip(totals).for_each(|(word, total)| *word = W::from_f64(total));
         }
@@ -78,6 +84,6 @@ pub fn solve<W: Word>(
 
 pub fn cut(curves: &Curves, curve: usize) -> impl Iterator<Item = Piece> {
     let len = curves.points(curve).len();
-    let each = len.isqrt().clamp(if len > LEAST_POINTS { PIECE.0 } else { 1 }, PIECE.1);
+    let each = if len > LEAST_POINTS { len.isqrt().clamp(PIECE.0, PIECE.1) } else { SHORT_PIECE };
     (0..len).step_by(each).map(move |first| Piece { curve, points: first..len.min(first + each) })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::long::SHORT_PIECE;
 use crate::front::compose::is_nan;
 use crate::front::wgsl::{Library, Linker, Part};
 use crate::ir::{Array, Build, Builder, Op, Place, Port, Program, Scalar, Ty, Value};
@@ -45,11 +46,13 @@ pub struct Design {
 }
 
 /// A function of the shader.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Entry {
     Fit,
     /// `Fit`, with the curvature kept by rotations.
     Rotated,
+    /// `Fit`, adding points up in the order that the three below do for a curve of middle length.
+    InPieces,
     BeginLong,
     Piece,
     AdvanceLong,
@@ -63,7 +66,7 @@ pub struct Solver {
     library: Arc<Library>,
     form: Form,
     math: Math,
-    jobs: [OnceLock<Result<Job>>; 5],
+    jobs: [OnceLock<Result<Job>>; 6],
 }
 
 impl Solver {
@@ -85,14 +88,14 @@ impl Solver {
     }
 
     pub fn job(&self, entry: Entry) -> Result<&Job> {
-        let function = ["fit", "fit", "begin_long", "add_up_piece", "advance_long"][entry as usize];
+        let function = ["fit", "fit", "fit", "begin_long", "add_up_piece", "advance_long"][entry as usize];
         let (definition, derivative, design) = (self.definition.clone(), self.derivative.clone(), self.design.clone());
         let linker = move |form: Form| {
             Ok(FitLinker {
                 model: link::model(&definition, &derivative, form)?,
                 design: design.clone(),
                 gaps: design.gaps || form.careful || matches!(entry, Entry::Piece),
-                rotated: matches!(entry, Entry::Rotated),
+                entry,
                 observed: Vec::new(),
                 inputs: Vec::new(),
                 bounds: Bounds::default(),
@@ -107,7 +110,7 @@ struct FitLinker {
     model: Program,
     design: Arc<Design>,
     gaps: bool,
-    rotated: bool,
+    entry: Entry,
     /// The data, and any weights.
     observed: Vec<Array>,
     /// For each of the model's inputs that is not an unknown.
@@ -196,7 +199,8 @@ impl Linker for FitLinker {
         let point = |b: &mut Builder| args[0][0].read(b)[0];
         Some(match name {
             "loss" => vec![b.scalar(Scalar::I32(self.design.loss))],
-            "is_rotated" => vec![b.bool(self.rotated)],
+            "is_rotated" => vec![b.bool(self.entry == Entry::Rotated)],
+            "piece_points" => vec![b.uint(if self.entry == Entry::InPieces { SHORT_PIECE } else { 0 })],
             "point_count" => vec![b[self.observed[0]].len],
             "observe" => {
                 let point = point(b);

@@ -125,10 +125,11 @@ impl<'s> Stages<'s> {
         let (fit, curves) = (self.fit, self.curves);
         let solver = Solver::of(self.kernel, &curves.design, &self.options.clone().precision(W::PRECISION))?;
         let points = rows.iter().map(|&curve| curves.points(curve).len()).max().unwrap_or(0);
-        let is_alone = curves.batch.is_empty() && !driver.on_gpu(W::PRECISION);
+        let in_pieces = points > long::LEAST_POINTS_IN_PIECES && !driver.on_gpu(W::PRECISION);
         let entry = match stage {
             Stage::Rotate => Entry::Rotated,
-            _ if points > if is_alone { long::LEAST_POINTS_ALONE } else { long::LEAST_POINTS } => Entry::BeginLong,
+            _ if points > long::LEAST_POINTS || (in_pieces && curves.count() == 1) => Entry::BeginLong,
+            _ if in_pieces => Entry::InPieces,
             _ => Entry::Fit,
         };
         let job = solver.job(entry)?;
