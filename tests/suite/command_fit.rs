@@ -136,6 +136,17 @@ fn groups_make_ragged_curves_in_order_of_first_appearance() {
 }
 
 #[test]
+fn labels_stay_text_in_every_output() {
+    let shell = Shell::new().with("odd.csv", "id,y\n<b>&amp;,1\n@a\u{1b}[0m\u{ffff},2\n\"a,\n\"\"b\",3\n");
+    let line = "fit a --start a=0 --table odd.csv --data y --group id";
+    let (table, _) = shell.exits(0, &format!("{line} -o out.csv --plot out.svg"));
+    assert!(!table.contains('\u{1b}') && table.contains("<b>&amp;"));
+    assert!(shell.svg_text("out.svg").iter().any(|text| text.starts_with("<b>&amp;")));
+    assert!(shell.text("out.csv").contains("\n'@a") && shell.text("out.csv").contains("\n\"a,\n\"\"b\","));
+    assert_eq!(shell.json(line)["group.id"][2], "a,\n\"b");
+}
+
+#[test]
 fn a_start_may_name_any_column() {
     let line = "fit a*t+b t=x b=0 --table long.csv --group plate,well --data y --max-iterations 0 --precision f64";
     for (start, expected) in [("mean(guess)", [7.0, 8.0]), ("max(y)+max(x)", [10.5, 7.0]), ("min(data+t)", [1.0, 5.0])]

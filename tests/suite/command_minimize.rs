@@ -37,6 +37,16 @@ fn a_table_gives_each_problem_its_data_and_bounds() {
 }
 
 #[test]
+fn each_of_several_problems_shows_its_lowest_minimum() {
+    let line = "minimize (x^2-a)^2+(x+sqrt(a))^2/9 a=[1,4] --sample x=-3:3 --starts 16";
+    let (table, _) = Shell::new().exits(0, &format!("{line} --wrt x"));
+    let ends =
+        table.lines().skip(2).take(2).map(|line| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap());
+    assert_numbers(&json!(ends.collect::<Vec<_>>()), &[-1.0, -2.0]);
+    assert!(Shell::new().exits(0, line).1.contains("`a` is an unknown too"));
+}
+
+#[test]
 fn every_shape_of_search_is_drawn() {
     let shell = Shell::new().with("bowl.wgsl", "fn bowl(p: vec2f) -> f32 { return dot(p, p); }");
     for (line, label) in [

@@ -70,6 +70,13 @@ pub fn run(args: &args::Minimize) -> Result<Outcome> {
     let results = watch("minimizing", || kernel.minimize(&problems, &args.job.options()))?;
     let report = Report::new(&results, false);
     tell(report.summary("start"));
+    let is_unknown = |name: &&str| results.get(&format!("params.{name}")).is_some();
+    if let Some(name) = problems.inputs.iter().map(|input| input.0).find(is_unknown)
+        && args.job.wrt.is_empty()
+        && report.starts_drawn().is_some()
+    {
+        tell(format_args!("`{name}` is an unknown too; to hold it fixed, name the others in --wrt"));
+    }
     summary::advise(&results, ADVICE);
     let figure = || Ok(plot::minima(&args.job.kernel, &report, &problems.inputs));
     outputs.deliver(&report, |out| summary::minima(out, &report), figure)

@@ -64,6 +64,11 @@ impl Report<'_> {
         Quantity { name: "cost/dof".into(), number: Box::new(|row| cost.at(row) / dof.at(row)) }
     }
 
+    /// How many starts were drawn for each problem, if any were. They make the batch's last axis.
+    pub fn starts_drawn(&self) -> Option<usize> {
+        self.quantities("start").next().and(self.batch().last().copied())
+    }
+
     pub fn status(&self, row: usize) -> Status {
         self.results.status.as_slice().expect("results are row-major")[row]
     }

@@ -11,7 +11,7 @@ pub const MOST_ROWS: usize = 12;
 /// Columns beyond this many letters are left out.
 const WIDTH: usize = 120;
 /// The most elements of one array that a single evaluation shows.
-const MOST_ELEMENTS: usize = 36;
+const MOST_ELEMENTS: usize = 72;
 pub const HINT: &str = "--json, -o FILE.csv or -o FILE.npz gives every result";
 
 /// A number to 7 significant digits, with no trailing zeros.

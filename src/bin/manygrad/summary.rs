@@ -1,7 +1,9 @@
 //! What fit and minimize print for people.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
+use manygrad::io::{Named, unravel};
 use manygrad::{Results, Status};
 
 use crate::output::Report;
@@ -92,20 +94,44 @@ fn many_fits(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     show::columns(out, &rows, false)
 }
 
-/// The lowest minima if the starts share them, and otherwise the problems' own results.
+/// The row with the lowest value, or the first if none has a value.
+fn lowest(report: &Report, rows: Range<usize>) -> usize {
+    let value = |row: &usize| report.results["value"].at(*row);
+    rows.clone().filter(|row| !value(row).is_nan()).min_by(|a, b| value(a).total_cmp(&value(b))).unwrap_or(rows.start)
+}
+
+/// The results that tell where a search ended.
+fn ends<'a>(report: &'a Report) -> impl Iterator<Item = &'a Named<'a>> {
+    report
+        .batched()
+        .filter(|named| named.name.starts_with("params.") || named.name == "value" || named.name == "status")
+}
+
+/// The lowest minima of one problem, the lowest of each of several, or else the result of each start.
 pub fn minima(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let (results, starts) = (report.results, report.results.status.len());
-    let (values, counts) = (results["minima.value"].to_f64(), results["minima.count"].to_f64());
-    // Starts that are drawn make the batch's last axis, and any axis before it runs over different problems.
-    let is_search = match report.quantities("start").next() {
-        Some(_) => report.batch().last() == Some(&starts),
-        None => starts > MOST_ROWS && 2 * values.len() < starts,
-    };
-    let best = (0..starts).filter(|&row| !results["value"].at(row).is_nan());
-    let best = best.min_by(|&a, &b| results["value"].at(a).total_cmp(&results["value"].at(b)));
-    let Some(best) = best.filter(|_| is_search && starts > 1 && !values.is_empty()) else {
-        return show::results(out, report);
-    };
+    let (starts, distinct) = (report.results.status.len(), report.results["minima.value"].shape()[0]);
+    match report.starts_drawn() {
+        _ if starts <= 1 => return show::results(out, report),
+        Some(each) if each < starts => lowest_of_each(out, report, each)?,
+        Some(_) if distinct > 0 => lowest_of_one(out, report)?,
+        // Given starts are taken for those of one problem if they share their minima.
+        None if starts > MOST_ROWS && (1..starts / 2).contains(&distinct) => lowest_of_one(out, report)?,
+        _ => return show::results(out, report),
+    }
+    writeln!(out, "({HINT})")
+}
+
+fn lowest_of_each(out: &mut dyn Write, report: &Report, each: usize) -> io::Result<()> {
+    writeln!(out, "The lowest of {} for each problem:", show::counted(each, "start"))?;
+    let columns = ends(report).flat_map(Column::all).map(|Column { title, cell }| Column {
+        title,
+        cell: Box::new(move |problem| cell(lowest(report, problem * each..(problem + 1) * each))),
+    });
+    show::batch(out, &report.batch()[..report.batch().len() - 1], columns).map(drop)
+}
+
+fn lowest_of_one(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let (values, counts) = (report.results["minima.value"].to_f64(), report.results["minima.count"].to_f64());
     let mut rows = vec![row(["minimum", "value", "starts"])];
     for (rank, (&value, &count)) in (1..=MOST_MINIMA).zip(values.iter().zip(&counts)) {
         rows.push(vec![rank.to_string(), show::rounded(value, 9), show::count(count as usize)]);
@@ -115,8 +141,7 @@ pub fn minima(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         rows.push(vec![format!("{} more", show::count(values.len() - MOST_MINIMA)), "…".into(), show::count(rest)]);
     }
     show::columns(out, &rows, false)?;
-    writeln!(out, "\nThe lowest value is from start {:?}:", manygrad::io::unravel(best, report.batch()))?;
-    let is_shown = |name: &str| name.starts_with("params.") || name == "value" || name == "status";
-    show::lines(out, report.batched().filter(|named| is_shown(&named.name)), best)?;
-    writeln!(out, "({HINT})")
+    let best = lowest(report, 0..report.results.status.len());
+    writeln!(out, "\nThe lowest value is from start {:?}:", unravel(best, report.batch()))?;
+    show::lines(out, ends(report), best).map(drop)
 }

@@ -105,7 +105,11 @@ impl Canvas {
     /// Sets text with its baseline through a point.
     pub fn text(&mut self, text: &str, at: Point, style: Style) {
         // XML has no way to write most control characters.
-        self.shapes.push(Shape::Text(text.replace(char::is_control, " "), at, style));
+        self.shapes.push(Shape::Text(
+            text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " "),
+            at,
+            style,
+        ));
     }
 
     /// Stretches rows of opaque pixels over an area, with no smoothing.

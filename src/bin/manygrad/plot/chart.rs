@@ -27,6 +27,8 @@ pub struct Series {
 pub enum Mark {
     /// Dots that shrink as they grow in number.
     Dots,
+    /// Dots so large that they almost cover the chart, if they are many and evenly spread.
+    Crowd,
     /// Large dots with a white rim.
     Spots,
     Line,
@@ -126,12 +128,15 @@ impl Chart {
         canvas.text(&y_label, (label_at, plot.at(0.0, 0.5).1), Style { upright: true, colour: INK, ..LABEL });
 
         let place = |&(across, up): &(f64, f64)| plot.at(x.fraction(across), y.fraction(up));
-        let crowd = self.series.iter().filter(|series| series.mark == Mark::Dots).map(|series| series.points.len());
-        let radius = (7.0 / (crowd.sum::<usize>() as f32).powf(0.25)).clamp(1.4, 3.0);
+        let count =
+            |mark| self.series.iter().filter(|it| it.mark == mark).map(|it| it.points.len()).sum::<usize>() as f32;
+        let radius = (7.0 / count(Mark::Dots).powf(0.25)).clamp(1.4, 3.0);
+        let spacing = ((plot.right - plot.left) * (plot.bottom - plot.top) / count(Mark::Crowd)).sqrt();
         for Series { mark, colour, points } in &self.series {
             let placed = || points.iter().map(place);
             match *mark {
                 Mark::Dots => canvas.dots(placed(), *colour, radius),
+                Mark::Crowd => canvas.dots(placed(), *colour, (0.7 * spacing).min(4.0)),
                 Mark::Spots => {
                     canvas.dots(placed(), [255; 4], 6.0);
                     canvas.dots(placed(), INK, 4.6);

@@ -1,7 +1,5 @@
 //! Pictures of minimizations: the values that were reached, and which starts led where.
 
-use std::cmp::Reverse;
-
 use manygrad::{Inputs, Status};
 
 use super::canvas::Colour;
@@ -38,14 +36,14 @@ pub fn minima(title: &str, report: &Report, inputs: &Inputs) -> Figure {
 fn distribution(report: &Report) -> Chart {
     let (values, counts) = (report.results["minima.value"].to_f64(), report.results["minima.count"].to_f64());
     let Some(&lowest) = values.first() else { return Chart::new("no minimum was reached", "value", "starts", []) };
-    let title = format!("{} distinct, the lowest {}", show::count(values.len()), show::number(lowest));
+    let title = format!("{}, the lowest {}", show::counted(values.len(), "distinct value"), show::number(lowest));
+    let (range, ends) = (Scale::covering(values.iter().copied()), values.iter().copied().zip(counts.iter().copied()));
     let mut chart = if values.len() <= MOST_BARS {
-        let range = Scale::covering(values.iter().copied());
-        let bars =
-            Series::new(Mark::Bars((range.high - range.low) / 80.0), BLUE, values.into_iter().zip(counts.clone()));
-        Chart::new(&title, "", "starts", [bars])
+        // The floor keeps a lone bar from filling the chart.
+        let floor = Series::new(Mark::Line, GREY, [(range.low, 0.0), (range.high, 0.0)]);
+        Chart::new(&title, "", "starts", [floor, Series::new(Mark::Bars((range.high - range.low) / 80.0), BLUE, ends)])
     } else {
-        Chart::binned(&title, "starts", Scale::covering(values.iter().copied()), values.into_iter().zip(counts.clone()))
+        Chart::binned(&title, "starts", range, ends)
     };
     chart.x_label = "value at the minimum".into();
     chart.series.push(Series::new(Mark::Spots, ORANGE, [(lowest, counts[0])]));
@@ -70,7 +68,11 @@ fn start_of(report: &Report, inputs: &Inputs, row: usize) -> Option<Point> {
 
 /// The starts, coloured by the point at which they ended. Equal values may be at different points.
 fn basins(report: &Report, inputs: &Inputs, [x, y]: [&Quantity; 2], legend: &mut Vec<(Colour, String)>) -> Chart {
-    let rows = spread(report.results.status.len(), MOST_STARTS);
+    // Of several problems, this is the first.
+    let rows = spread(
+        report.starts_drawn().unwrap_or(report.results.status.len()).min(report.results.status.len()),
+        MOST_STARTS,
+    );
     let starts: Vec<(usize, Point)> = rows.filter_map(|row| Some((row, start_of(report, inputs, row)?))).collect();
     let ranges = [Scale::covering(starts.iter().map(|it| it.1.0)), Scale::covering(starts.iter().map(|it| it.1.1))];
     let reach = ranges.map(|range| SAME * (range.high - range.low));
@@ -88,19 +90,20 @@ fn basins(report: &Report, inputs: &Inputs, [x, y]: [&Quantity; 2], legend: &mut
             basins.push((row, vec![start]));
         }
     }
-    basins.sort_by_key(|basin| Reverse(basin.1.len()));
-    let smaller = basins.split_off(basins.len().min(colorous::TABLEAU10.len() - 1));
+    let value = |basin: &(usize, _)| report.results["value"].at(basin.0);
+    basins.sort_by(|a, b| value(a).total_cmp(&value(b)));
+    let higher = basins.split_off(basins.len().min(colorous::TABLEAU10.len() - 1));
     let end = |basin: &(usize, _)| (x.at(basin.0), y.at(basin.0));
-    let (mut dots, mut spots) = (Vec::new(), vec![Series::new(Mark::Dots, GREY, smaller.iter().map(end))]);
-    let smaller: Vec<Point> = smaller.into_iter().flat_map(|basin| basin.1).collect();
-    for (colour, label, starts) in [(MISSING, "to other minima", smaller), (UNFINISHED, "not converged", unfinished)] {
+    let (mut dots, mut spots) = (Vec::new(), vec![Series::new(Mark::Dots, GREY, higher.iter().map(end))]);
+    let higher: Vec<Point> = higher.into_iter().flat_map(|basin| basin.1).collect();
+    for (colour, label, starts) in [(MISSING, "to higher minima", higher), (UNFINISHED, "not converged", unfinished)] {
         legend.extend((!starts.is_empty()).then(|| (colour, label.to_owned())));
-        dots.push(Series::new(Mark::Dots, colour, starts));
+        dots.push(Series::new(Mark::Crowd, colour, starts));
     }
     for (basin, colour) in basins.into_iter().zip(colorous::TABLEAU10) {
         let colour = [colour.r, colour.g, colour.b, 255];
         spots.push(Series::new(Mark::Spots, colour, [end(&basin)]));
-        dots.push(Series::new(Mark::Dots, colour, basin.1));
+        dots.push(Series::new(Mark::Crowd, colour, basin.1));
     }
     Chart::new("starts, by the minimum that they reach", &x.name, &y.name, dots.into_iter().chain(spots))
 }
