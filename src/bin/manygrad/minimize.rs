@@ -31,7 +31,7 @@ fn read_ranges<'a>(sources: &Sources, words: &'a [Assignment]) -> Result<Ranges<
 fn intervals<'a>(ranges: &'a Ranges) -> Vec<Interval<'a>> {
     let side = |side: &'a Option<Value>, open: f64| side.as_ref().map_or(Array::from(open), |side| side.view());
     let interval = |(name, [low, high]): &'a (&str, [Option<Value>; 2])| {
-        Interval::new(*name, side(low, f64::NEG_INFINITY), side(high, f64::INFINITY))
+        Interval::new(name, side(low, f64::NEG_INFINITY), side(high, f64::INFINITY))
     };
     ranges.iter().map(interval).collect()
 }
