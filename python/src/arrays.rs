@@ -99,6 +99,9 @@ pub fn outcome(py: Python<'_>, results: Results) -> PyResult<Outcome<'_>> {
     for (name, array) in results.arrays {
         arrays.set_item(name, to_numpy(py, array)?)?;
     }
-    arrays.set_item("status", owned(py, results.status.mapv(|status| status as u8))?)?;
+    // Collecting reuses the statuses' memory.
+    let (shape, (statuses, _)) = (results.status.raw_dim(), results.status.into_raw_vec_and_offset());
+    let codes = ArrayD::from_shape_vec(shape, statuses.into_iter().map(|status| status as u8).collect());
+    arrays.set_item("status", owned(py, codes.expect("the statuses fill their shape"))?)?;
     Ok((arrays, results.device, results.finished_on_cpu, results.messages))
 }

@@ -5,12 +5,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use manygrad::{Error, Options, Progress};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::raised;
 
@@ -20,6 +21,20 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// The process that imported the module. A fork of it has none of the threads of rayon's global pool.
 pub static FIRST_PROCESS: LazyLock<u32> = LazyLock::new(std::process::id);
+
+fn pool_of_a_fork() -> PyResult<Option<&'static ThreadPool>> {
+    static LATEST: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+    let process = std::process::id();
+    if process == *FIRST_PROCESS {
+        return Ok(None);
+    }
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    if latest.is_none_or(|it| it.0 != process) {
+        let pool = ThreadPoolBuilder::new().build().map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+        *latest = Some((process, Box::leak(Box::new(pool))));
+    }
+    Ok(latest.map(|it| it.1))
+}
 
 /// The elements in the inputs of a kernel's last job, plus one, if that was quick. Otherwise 0.
 #[derive(Default)]
@@ -35,24 +50,21 @@ impl Pace {
         watch: Option<&Bound<PyAny>>,
         job: impl Fn(&Options) -> manygrad::Result<T> + Sync,
     ) -> PyResult<T> {
+        let pool = pool_of_a_fork()?;
         let timed = |options: &Options| {
             let start = Instant::now();
-            let result = job(options);
+            let result = pool.map_or_else(|| job(options), |pool| pool.install(|| job(options)));
             self.0.store(if start.elapsed() < QUICK { size.saturating_add(1) } else { 0 }, Relaxed);
             result
         };
-        let forked = std::process::id() != *FIRST_PROCESS;
         let mut result = Err(Error::Cancelled);
-        if size / 2 < self.0.load(Relaxed) && !forked {
+        if size / 2 < self.0.load(Relaxed) {
             options.progress = Arc::new(Progress::until(Instant::now() + DEADLINE));
             result = py.detach(|| timed(&options));
         }
         if matches!(result, Err(Error::Cancelled)) {
             options.progress = Arc::default();
-            let pool = forked.then(|| rayon::ThreadPoolBuilder::new().build()).transpose();
-            let pool = pool.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-            let work = || pool.as_ref().map_or_else(|| timed(&options), |pool| pool.install(|| timed(&options)));
-            result = watched(py, &options.progress, watch.map(Bound::as_unbound), work)?;
+            result = watched(py, &options.progress, watch.map(Bound::as_unbound), || timed(&options))?;
         }
         let result = result.map_err(raised)?;
         watch.map(|watch| watch.call1(options.progress.counts())).transpose()?;
