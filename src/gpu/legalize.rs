@@ -11,13 +11,15 @@ pub struct Quirks {
     pub loose_min_max: bool,
     /// It ends long loops early, after which an index can be anything, whatever the program has proved about it.
     pub cuts_loops: bool,
+    /// It compiles the shader again for each dispatch if a uniform bounds a loop.
+    pub inlines_uniforms: bool,
     /// The workgroup memory for rows to pass through, if it is slow for neighbouring threads to touch distant words.
     pub tile_bytes: usize,
 }
 
 impl Quirks {
     /// For a driver that has not been tested.
-    pub const ALL: Self = Self { loose_min_max: true, cuts_loops: true, tile_bytes: 0 };
+    pub const ALL: Self = Self { loose_min_max: true, cuts_loops: true, inlines_uniforms: false, tile_bytes: 0 };
 }
 
 /// The operations in `called` are left as they are on floats.

@@ -82,7 +82,7 @@ pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     let (tables, table_offsets) = tables(program, form);
     let (bindings, params) = Default::default();
     let tiles = Tile::plan(program, quirks.tile_bytes);
-    let mut frame = Buffers { program, form, tiles, tables, table_offsets, bindings, params, row, thread };
+    let mut frame = Buffers { program, form, quirks, tiles, tables, table_offsets, bindings, params, row, thread };
     let status = body::build(&mut code, &mut frame, program, &locals, &[row]);
     let evaluate = code.give(status, uint);
 
@@ -130,6 +130,7 @@ enum Param {
 struct Buffers<'a> {
     program: &'a Program,
     form: Form,
+    quirks: Quirks,
     tiles: Vec<Tile>,
     tables: Vec<Scalar>,
     table_offsets: FxHashMap<Array, u32>,
@@ -266,6 +267,17 @@ impl Buffers<'_> {
         code.name(expr, &name)
     }
 
+    /// A parameter that decides loops or branches. Where a driver would compile it in, it seems to vary by thread.
+    fn bound(&mut self, code: &mut Code, param: Param) -> Expr {
+        let bound = self.param(code, param);
+        if !self.quirks.inlines_uniforms {
+            return bound;
+        }
+        let zero = self.param(code, Param::Zero);
+        let nothing = code.binary(Bin::And, self.thread, zero);
+        code.binary(Bin::InclusiveOr, bound, nothing)
+    }
+
     /// The type of a cell that holds any of `types` as a [`Word`].
     fn cell(&self, mut types: impl Iterator<Item = Ty>) -> Ty {
         if self.program.precision == Precision::F64 || types.all(|ty| ty == Ty::Float) { Ty::Float } else { Ty::U32 }
@@ -356,11 +368,11 @@ impl Frame for Buffers<'_> {
     }
 
     fn capacity(&mut self, code: &mut Code) -> Expr {
-        self.param(code, Param::Capacity)
+        self.bound(code, Param::Capacity)
     }
 
     fn len(&mut self, code: &mut Code, port: usize) -> Expr {
-        self.param(code, Param::Len(port))
+        self.bound(code, Param::Len(port))
     }
 
     fn zero(&mut self, code: &mut Code) -> Expr {
