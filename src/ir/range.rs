@@ -31,7 +31,7 @@ pub fn of(op: Op, args: &[Range], ty: Ty) -> Range {
         Op::Neg => (-a.1, -a.0),
         Op::Div if b.0 > 0 => corners(|x, y| x / y),
         Op::Rem if b.0 > 0 => (a.0.clamp(1 - b.1, 0), a.1.clamp(0, b.1 - 1)),
-        Op::And if b.0 >= 0 => (0, b.1),
+        Op::And if b.0 >= 0 => (0, if a.0 >= 0 { a.1.min(b.1) } else { b.1 }),
         Op::Shr if b.1 < 32 => corners(|x, y| x >> y),
         Op::Select => (b.0.min(args[2].0), b.1.max(args[2].1)),
         Op::ToI32 | Op::ToU32 => a,

@@ -35,12 +35,21 @@ impl Builder {
             }
             Op::And | Op::Or | Op::Min | Op::Max if x == y => Some(x),
             Op::And | Op::Or if ty == Ty::Bool => {
-                self.constant(y).map(|truth| if (truth == Scalar::Bool(true)) == (op == Op::And) { x } else { y })
+                let has =
+                    |whole: Value, part| matches!(&self[whole].def, Def::Op(it, of) if *it == op && of.contains(&part));
+                match self.constant(y) {
+                    Some(truth) => Some(if (truth == Scalar::Bool(true)) == (op == Op::And) { x } else { y }),
+                    None => has(y, x).then_some(y),
+                }
             }
             Op::Min | Op::Max if ty != Ty::Float => {
                 let less = |a, b| range::decide(Op::Le, self.range(a), self.range(b)) == Some(true);
                 let (low, high) = [(x, y), (y, x)].into_iter().find(|&(a, b)| less(a, b))?;
                 Some(if op == Op::Min { low } else { high })
+            }
+            Op::Rem if ty == Ty::U32 => {
+                let divisor = self.number(y).filter(|divisor| divisor.is_power_of_two())?;
+                Some(self.with(Op::And, x, f64::from(divisor - 1)))
             }
             Op::Sub if x == y && ty != Ty::Float => Some(self.zero(ty)),
             Op::Add | Op::Sub | Op::Mul | Op::Scale | Op::Div | Op::Or | Op::Xor | Op::Shl | Op::Shr => {

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::code::{ABSENT, Code, Executable, Instruction, form};
+use super::code::{ABSENT, Code, Executable, Home, Instruction, Start, form};
 use super::listing::{Line, Listing, Reg, Step};
+use super::pair::pair;
 
 /// The stretches of the listing in which a register holds a value that is needed, in order and inclusive. Line `n`
 /// reads at `2n` and writes at `2n + 1`.
@@ -14,6 +16,7 @@ type Life = SmallVec<[(u32, u32); 2]>;
 
 pub fn allocate(mut listing: Listing, mut executable: Executable) -> Executable {
     prune(&mut listing);
+    keep_in_outputs(&mut listing, &executable);
     let mut lives = lives(&listing);
     let leaders = coalesce(&listing, &mut lives);
     let mut counts = [listing.fixed, executable.rows];
@@ -24,6 +27,7 @@ pub fn allocate(mut listing: Listing, mut executable: Executable) -> Executable 
         Reg::Varying(id) | Reg::Uniform(id) => places[leaders[id as usize]],
     };
     (executable.instructions, executable.entry) = encode(&listing, place);
+    executable.instructions = pair(executable.instructions);
     executable
 }
 
@@ -60,6 +64,32 @@ fn prune(listing: &mut Listing) {
     }
     kept.reverse();
     listing.lines = kept;
+}
+
+/// Keeps a value that is copied to an output as soon as it is made in that output's row, if nothing else writes either.
+fn keep_in_outputs(listing: &mut Listing, executable: &Executable) {
+    let steps = || listing.lines.iter().filter_map(|line| if let Line::Step(step) = line { Some(step) } else { None });
+    let stores = |step: &&Step| matches!(step.code, Code::Store | Code::StoreMasked | Code::Scatter);
+    if steps().filter(stores).any(|step| matches!(executable.homes[step.array as usize], Home::Rows { .. })) {
+        return;
+    }
+    let mut writes = FxHashMap::<Reg, u32>::default();
+    steps().filter_map(|step| step.to).for_each(|to| *writes.entry(to).or_default() += 1);
+    let mut rows = vec![None; listing.regs.len()];
+    for pair in listing.lines.windows(2) {
+        if let [Line::Step(Step { to: Some(made @ Reg::Varying(id)), .. }), Line::Step(copy)] = *pair
+            && let Step { code: Code::Copy, args: [Some(from), ..], to: Some(row @ Reg::Port(_)), .. } = copy
+            && (from, writes[&made], writes[&row]) == (made, 1, 1)
+        {
+            rows[id as usize] = Some(row);
+        }
+    }
+    for line in &mut listing.lines {
+        let Line::Step(step) = line else { continue };
+        for reg in step.args.iter_mut().chain([&mut step.to]).flatten() {
+            *reg = reg.id().and_then(|id| rows[id]).unwrap_or(*reg);
+        }
+    }
 }
 
 /// Each write starts a stretch, and each read extends the latest one: to the end of any loop that began within it.
@@ -155,7 +185,7 @@ fn encode(listing: &Listing, place: impl Fn(Reg) -> u32) -> (Vec<Instruction>, u
             Line::Label(label) => (targets[label as usize], accumulator) = (steps.len() as u32, None),
             Line::Step(step) if step.code == Code::Copy && step.args[0].map(&place) == step.to.map(&place) => {
                 // The copy takes no instruction, but still gives its target a new value.
-                accumulator = accumulator.filter(|&reg| Some(reg) != step.to);
+                accumulator = accumulator.filter(|&reg| Some(reg) != step.to || step.to == step.args[0]);
             }
             Line::Step(step) => {
                 let first = step.args[0].filter(|reg| reg.varies() && !step.code.stops());
@@ -177,10 +207,10 @@ fn encode(listing: &Listing, place: impl Fn(Reg) -> u32) -> (Vec<Instruction>, u
         let bit = |at: usize, bit| if step.args[at].is_some_and(|reg| !reg.varies()) { bit } else { form::VARYING };
         let key = step.code.key(if step.is_uniform() { form::UNIFORM } else { bit(1, form::B) | bit(2, form::C) });
         let store = step.to.is_some_and(|to| to.varies() && to.id().is_none_or(|id| in_memory[id]));
-        let jumps = matches!(step.code, Code::Jump | Code::Skip | Code::Next);
-        let offset = if jumps { targets[step.offset as usize] } else { step.offset };
+        let start = if load { Start::Row } else { Start::Accumulator };
+        let offset = if step.code.jumps() { targets[step.offset as usize] } else { step.offset };
         let to = step.to.map_or(ABSENT, &place);
-        Instruction { key, load, store, a, b, c, to, array: step.array, offset, code: step.code }
+        Instruction { key, start, store, a, b, c, to, array: step.array, offset, code: step.code }
     };
     (steps.into_iter().map(instruction).collect(), entry)
 }

@@ -24,6 +24,9 @@ macro_rules! ways {
 
 pub const COPY: Ways = ways!(Copy);
 pub const SQUARE: Ways = ways!(Square);
+pub const LESSER: Ways = ways!(Lesser, _);
+pub const GREATER: Ways = ways!(Greater, _);
+pub const ABS_ADD: Ways = ways!(AbsAdd, AddAbs);
 pub const NOT: Ways = ways!(Not);
 pub const AND: Ways = ways!(And, And);
 pub const AND_NOT: Ways = ways!(AndNot, NotAnd);

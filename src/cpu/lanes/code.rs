@@ -15,7 +15,8 @@ pub enum Code {
     Copy, Neg, Abs, Square, Sqrt, InverseSqrt, Floor, Ceil, Round, Trunc, Mantissa, Exponent, IsFinite, Not,
     INeg, IAbs, FromI32, FromU32, ToI32, ToU32,
 
-    Add, Sub, SubFrom, Mul, Div, DivInto, Min, Max, Ldexp, Eq, Ne, Lt, Le, Gt, Ge, And, AndNot, NotAnd, Or, Xor,
+    Add, Sub, SubFrom, Mul, Div, DivInto, Min, Max, Lesser, Greater, AbsAdd, AddAbs, Ldexp,
+    Eq, Ne, Lt, Le, Gt, Ge, And, AndNot, NotAnd, Or, Xor,
     IAdd, ISub, ISubFrom, IMul, IMin, IMax, UMin, UMax, IEq, INe, ILt, ILe, IGt, IGe, ULt, ULe, UGt, UGe,
     Shl, IShr, UShr,
 
@@ -23,6 +24,10 @@ pub enum Code {
     MulAdd, MulSub, MulSubFrom, AddProduct, SubProduct, SubFromProduct, MulMul, MulProduct, AddMul, SubMul,
     SubFromMul, MulSum, MulDifference,
 
+    /// [`Code::Fma`], and then again with the uniform `offset` for `c`: two steps of a polynomial.
+    FmaTwice,
+    /// [`Code::AddProduct`], and then again with `array` for `b` and `offset` for `c`.
+    AddProducts,
     /// The uniform `b`, in every lane.
     Splat,
     /// The element of `array` at the uniform `b` plus `offset`.
@@ -56,6 +61,15 @@ impl Code {
         self as u16 >= Code::Gather as u16
     }
 
+    /// Whether it is a function of `a`, `b` and `c` alone.
+    pub fn is_arithmetic(self) -> bool {
+        (self as u16) < Code::FmaTwice as u16
+    }
+
+    pub fn jumps(self) -> bool {
+        matches!(self, Code::Jump | Code::Skip | Code::Next)
+    }
+
     /// What the machine dispatches on.
     pub const fn key(self, form: u16) -> u16 {
         self as u16 * (form::UNIFORM + 1) + form
@@ -75,12 +89,21 @@ pub mod form {
 /// An operand that is not there.
 pub const ABSENT: u32 = u32::MAX;
 
+/// Where an instruction finds its first operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Accumulator,
+    /// The row `a`.
+    Row,
+    /// The element of `array` at the uniform `a` plus `offset`.
+    Element,
+}
+
 /// One instruction. Operands are rows of the block's memory, or positions among the uniforms.
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     pub key: u16,
-    /// Whether the accumulator must first be read from `a`.
-    pub load: bool,
+    pub start: Start,
     /// Whether the accumulator is afterwards written to `to`.
     pub store: bool,
     pub a: u32,
@@ -93,8 +116,12 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    pub fn form(&self) -> u16 {
+        self.key - self.code.key(form::VARYING)
+    }
+
     pub fn is_uniform(&self) -> bool {
-        self.key == self.code.key(form::UNIFORM)
+        self.form() == form::UNIFORM
     }
 }
 

@@ -219,17 +219,36 @@ impl Compiler<'_> {
 
     /// One instruction for the operation and an operand that only it uses, and that instruction's operands.
     fn fuse(&self, op: Op, args: &[Value]) -> Option<(Ways, Args)> {
-        let &[x, y] = args else { return None };
-        let is_float = self.program[x].ty == Ty::Float;
-        if op == Op::Mul && is_float && x == y {
-            return Some((choose::SQUARE, Args::from_slice(&[x])));
-        }
-        [(1, y, x), (0, x, y)].into_iter().find_map(|(side, inner, other)| match &self.program[inner].def {
-            _ if !self.is_waiting(inner) || self.facts.uses(inner) != 1 => None,
-            Def::Op(Op::Not, of) if op == Op::And => Some((choose::AND_NOT, Args::from_slice(&[other, of[0]]))),
-            Def::Op(inside, of) if is_float => Some((choose::fused(op, side, *inside)?, [of[0], of[1], other].into())),
+        let is_float = self.program[args[args.len() - 1]].ty == Ty::Float;
+        let is_number = |value| self.program.constant(value).is_some_and(|it| !it.to_f64().is_nan());
+        let by = |ways: Ways, args: &[Value]| Some((ways, Args::from_slice(args)));
+        match (op, args) {
+            (Op::Mul, &[x, y]) if is_float && x == y => by(choose::SQUARE, &[x]),
+            (Op::Min, &[_, y]) if is_float && is_number(y) => by(choose::LESSER, args),
+            (Op::Max, &[_, y]) if is_float && is_number(y) => by(choose::GREATER, args),
+            (Op::Select, &[cond, yes, no]) if is_float => match self.private(cond)? {
+                (Op::Lt, sides) if *sides == [yes, no] => by(choose::LESSER, &[yes, no]),
+                (Op::Lt, sides) if *sides == [no, yes] => by(choose::GREATER, &[yes, no]),
+                _ => None,
+            },
+            (_, &[x, y]) => {
+                [(1, y, x), (0, x, y)].into_iter().find_map(|(side, inner, other)| match (op, self.private(inner)?) {
+                    (Op::And, (Op::Not, of)) => by(choose::AND_NOT, &[other, of[0]]),
+                    (Op::Add, (Op::Abs, of)) if is_float => by(choose::ABS_ADD, &[of[0], other]),
+                    (_, (inside, of)) if is_float => by(choose::fused(op, side, inside)?, &[of[0], of[1], other]),
+                    _ => None,
+                })
+            }
             _ => None,
-        })
+        }
+    }
+
+    /// The operation of a value that is waiting for its only user.
+    fn private(&self, value: Value) -> Option<(Op, &[Value])> {
+        match &self.program[value].def {
+            Def::Op(op, args) if self.is_waiting(value) && self.facts.uses(value) == 1 => Some((*op, args)),
+            _ => None,
+        }
     }
 
     // Memory

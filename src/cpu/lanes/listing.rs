@@ -6,7 +6,7 @@ use super::choose::{self, Ways};
 use super::code::Code;
 
 /// Where a value is kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reg {
     /// A virtual register with a word for each lane.
     Varying(u32),

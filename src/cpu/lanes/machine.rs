@@ -2,7 +2,7 @@
 //!
 //! It calls nothing, so the accumulator stays in SIMD registers from one instruction to the next.
 
-use super::code::{Code, Instruction, form};
+use super::code::{Code, Instruction, Start, form};
 use super::transpose::{self, Layout, Transposer};
 use super::vector::{Derived, Portable, Slot, Vector};
 use crate::ir::Precision;
@@ -135,14 +135,14 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
             }
             // The extent of the instruction's array, and the index into it.
             macro_rules! element {
-                () => {{
+                ($index:ident) => {{
                     let extent = &*extents.wrapping_add(it.array as usize);
-                    (extent, uniform!(b).uint().wrapping_add(it.offset).min(extent.last) as usize)
+                    (extent, uniform!($index).uint().wrapping_add(it.offset).min(extent.last) as usize)
                 }};
             }
             macro_rules! element_row {
-                () => {{
-                    let (extent, index) = element!();
+                ($index:ident) => {{
+                    let (extent, index) = element!($index);
                     rows.wrapping_add(extent.start).wrapping_add(index).cast::<V>()
                 }};
             }
@@ -213,8 +213,8 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
                 };
             }
 
-            if it.load {
-                let a = row!(a);
+            if it.start != Start::Accumulator {
+                let a = if it.start == Start::Row { row!(a) } else { element_row!(a) };
                 for k in 0..N {
                     acc[k] = *a.wrapping_add(k);
                 }
@@ -251,6 +251,10 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
                     DivInto => Vector::div(b, a),
                     Min => Derived::unless_nan(a, b, Vector::lesser(a, b)),
                     Max => Derived::unless_nan(a, b, Vector::greater(a, b)),
+                    Lesser => Vector::lesser(a, b),
+                    Greater => Vector::greater(a, b),
+                    AbsAdd => add(Derived::abs(a), b),
+                    AddAbs => add(a, Derived::abs(b)),
                     Ldexp => Derived::ldexp(a, b),
                     Eq => Vector::eq(a, b),
                     Ne => not(Vector::eq(a, b)),
@@ -305,25 +309,28 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
                     MulSum => mul(a, add(b, c)),
                     MulDifference => mul(a, sub(b, c)),
                 }
+                key!(FmaTwice, C) => each!(a; b b; c c d offset; fma::<_, FUSED>(fma::<_, FUSED>(a, b, c), b, d)),
+                key!(AddProducts, VARYING) => each!(a; b b c c d array e offset;; add(add(a, mul(b, c)), mul(d, e))),
+                key!(AddProducts, C) => each!(a; b b d array; c c e offset; add(add(a, mul(b, c)), mul(d, e))),
                 key!(Splat, B) => acc = [V::splat(uniform!(b)); N],
                 key!(Load, B) => {
-                    let row = element_row!();
+                    let row = element_row!(b);
                     for k in 0..N {
                         acc[k] = *row.wrapping_add(k);
                     }
                 }
                 key!(Load, UNIFORM) => {
-                    let (extent, index) = element!();
+                    let (extent, index) = element!(b);
                     uniform!(to) = *extent.shared.cast::<V::Word>().wrapping_add(index);
                 }
                 key!(Store, B) => {
-                    let row = element_row!();
+                    let row = element_row!(b);
                     for k in 0..N {
                         *row.wrapping_add(k) = acc[k];
                     }
                 }
                 key!(StoreMasked, B) => {
-                    let (row, mask) = (element_row!(), row!(c));
+                    let (row, mask) = (element_row!(b), row!(c));
                     for k in 0..N {
                         *row.wrapping_add(k) = V::select(*mask.wrapping_add(k), acc[k], *row.wrapping_add(k));
                     }

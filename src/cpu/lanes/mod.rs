@@ -5,14 +5,14 @@
 //! An interpreter that reads its operands from memory and writes its result back is bound by those stores, and needs
 //! blocks of hundreds of lanes to pay for its dispatch, which outgrow the L1 cache. Here the last result stays in eight
 //! SIMD registers. An instruction takes one operand from there, and its result is stored only if a later one reads it
-//! from memory. A block is thus 64 lanes of `f32` under AVX2: over a hundred registers fit in L1, and a loop that the
-//! data ends waits for the slowest of only 64 evaluations.
+//! from memory. A block is thus 64 lanes of `f32` under AVX2, and 128 under AVX-512: about a hundred
+//! registers fit in L1, and a loop that the data ends waits for the slowest of only that many evaluations.
 //!
 //! Values on which the lanes agree are *uniform*: they are computed once, as scalars, and those that the whole batch has
 //! in common once for each thread. A uniform index moves a whole row, and a uniform condition is a plain jump.
 //!
-//! The same instructions run on three engines: the wide one, one of a single vector for small batches, and one of a
-//! single lane for a batch of one. A block whose arrays outgrow its share of memory starts again on the next narrower.
+//! The same instructions run on several engines: the wide one, narrower ones for small batches, and one of a single
+//! lane for a batch of one. A block whose arrays outgrow its share of memory starts again on the next narrower.
 //!
 //! # The same bits
 //!
@@ -27,6 +27,7 @@
 //! | `facts` | which values are uniform, and what a program is likely to cost |
 //! | `compile`, `regions`, `choose` | program to `listing`: order, masks and the choice of `code` |
 //! | `allocate` | listing to executable: liveness, coalescing and registers |
+//! | `pair` | neighbouring instructions to one |
 //! | `worker`, `transpose` | one thread's memory, its blocks' ports, and rare instructions |
 //! | `machine`, `vector`, `x86` | the inner loop and its primitives |
 
@@ -37,6 +38,7 @@ mod compile;
 mod facts;
 mod listing;
 mod machine;
+mod pair;
 mod regions;
 #[cfg(test)]
 mod tests;

@@ -252,8 +252,14 @@ impl<'a, W: Word> Worker<'a, W> {
         let (Extent { start, last, .. }, job) = (self.extents[it.array as usize], self.job);
         let (slots, row) = self.operands(it);
         let (to, lanes) = (row(it.to), row(it.to).len());
-        let pairs = to.iter().zip(row(it.a)).map(|(to, index)| (to, index.get().uint().min(last) as usize));
+        let (indices, clamped) = (row(it.a), |index: &Cell<W>| index.get().uint().min(last) as usize);
+        let pairs = to.iter().zip(indices.iter().map(clamped));
+        let differences = indices.iter().fold(0, |bits, index| bits | (index.get().uint() ^ indices[0].get().uint()));
         match &job.shared[it.array as usize] {
+            None if differences == 0 => {
+                let from = &slots[(start + clamped(&indices[0])) * lanes..][..lanes];
+                to.iter().zip(from).for_each(|(to, from)| to.set(from.get()));
+            }
             Some(shared) => pairs.for_each(|(to, index)| to.set(shared[index])),
             None => {
                 pairs.enumerate().for_each(|(lane, (to, index))| to.set(slots[(start + index) * lanes + lane].get()))

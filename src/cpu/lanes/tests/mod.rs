@@ -158,6 +158,43 @@ fn every_operation_matches_the_reference_with_any_operands_shared() {
 }
 
 #[test]
+fn merged_instructions_match_the_reference() {
+    let mut b = Builder::new(Precision::F32);
+    let ports = [false, true].map(|shared| b.input(Port { shared, ..Port::new("x", Ty::Float, &[2]) }));
+    let [[x, y], [u, v]] = ports.map(|port| [0, 1].map(|at| b.load_at(port, at)));
+    let mut values = Vec::new();
+    for (low, high) in [(x, y), (y, x)] {
+        let less = b.lt(low, high);
+        values.push(b.select(less, x, y));
+    }
+    let (size, count) = (b.op(Op::Abs, &[x]), b.uint(2));
+    values.extend([b.add(size, y), b.with(Op::Min, x, 1.5), b.with(Op::Max, x, 1.5), b.with(Op::Min, x, f64::NAN)]);
+    values.push([u, v, u, v].into_iter().fold(x, |sum, term| b.op(Op::Fma, &[sum, y, term])));
+    for factors in [[(x, x), (x, y), (y, values[2])], [(x, u), (y, v), (x, v)]] {
+        values.push(factors.into_iter().fold(y, |sum, (left, right)| {
+            let product = b.mul(left, right);
+            b.add(sum, product)
+        }));
+    }
+    values.extend(b.fold(count, vec![y], |b, index, rest| {
+        let item = b.load(ports[0], index);
+        vec![b.sub(item, rest[0])]
+    }));
+    output(&mut b, &values);
+    let program = finish(b);
+
+    let instructions = Lanes::new(&program).executable.instructions;
+    for code in [Code::Lesser, Code::Greater, Code::FmaTwice, Code::AddProducts] {
+        assert!(instructions.iter().any(|it| it.code == code), "there is no {code:?} in {instructions:#?}");
+    }
+    assert!(instructions.iter().any(|it| it.start == code::Start::Element));
+    // Small numbers make every sum exact, however it is rounded.
+    let numbers = [-2.0, 0.5, 3.0, f64::INFINITY, f64::NAN];
+    let pairs = numbers.into_iter().flat_map(|x| numbers.into_iter().flat_map(move |y| [x, y]));
+    assert_agree::<f32>(&program, &[Table::floats(2, pairs), Table::floats(2, [5.0, -0.25])], 25);
+}
+
+#[test]
 fn ports_of_any_width_pass_through_batches_of_any_size() {
     fn check<W: Word>(width: usize, count: usize) {
         let mut b = Builder::new(W::PRECISION);

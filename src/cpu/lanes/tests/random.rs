@@ -57,7 +57,8 @@ impl Maker {
 
     fn operation(&mut self) -> Value {
         use Op::*;
-        let ops = [Add, Add, Sub, Sub, Mul, Mul, Mul, Neg, Lt, Le, Ne, Select, Not, And, Or, ToFloat, ToU32, Opaque];
+        let ops =
+            [Add, Add, Sub, Sub, Mul, Mul, Mul, Neg, Abs, Lt, Le, Ne, Select, Not, And, Or, ToFloat, ToU32, Opaque];
         let op = ops[self.rng.usize(..ops.len())];
         loop {
             let types: Vec<Ty> = (0..self.rng.usize(1..4)).map(|_| TYPES[self.rng.usize(..4)]).collect();
