@@ -200,7 +200,8 @@ def spot_fit() -> Shader:
     solve += "".join(f"let y{i} = (g{i}{each(f' - L{i}# * y#', range(i))}) * D{i};" for i in five)
     solve += "".join(f"let z{i} = (y{i}{each(f' - L#{i} * z#', range(i + 1, 5))}) * D{i};" for i in reversed(five))
     return Shader(f"""
-        {each(f"var p# = inp[({points}u + #) * N + t]; var q# = p#; var g# = 0.0;", five)} {each("var H# = 0.0;", lower)}
+        {each(f"var p# = inp[({points}u + #) * N + t]; var q# = p#; var g# = 0.0;", five)}
+        {each("var H# = 0.0;", lower)}
         var best = 3e38; var lam = 0.01;
         for (var it = 0u; it <= 20u; it++) {{
             var chi = 0.0; let w = 1.0 / (q3 * q3); {each("var n# = 0.0;", five)} {each("var K# = 0.0;", lower)}

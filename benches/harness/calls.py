@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import manygrad as mg
 import numpy as np
+
+import manygrad as mg
 
 from .native import Job, Rig, bindings, command, files, saved, scratch
 from .timing import Contender, stopwatch

@@ -1,7 +1,8 @@
 """Fitting against SciPy, JAX and a hand-fused shader, on many small curves, a few long ones and a single one."""
 
-import manygrad as mg
 import numpy as np
+
+import manygrad as mg
 
 from . import by_hand, machine, problems, shaders
 from .calls import Call
@@ -65,7 +66,11 @@ def against_shader(report: Report) -> float:
         bus = rig.job("bus", up=curves.data.nbytes + curves.starts.nbytes, down=fused.answer.nbytes).timer
         contenders = {"Hand-fused": Contender(lambda: fused.timer() + bus(), fused.answer[:, 1:])}
         level = call.using(tolerance=error(fused.answer[:, 1:]))
-        calls = {"Equal accuracy": level, "The same, `--math fast`": level.using(math="fast"), "Default tolerance": call}
+        calls = {
+            "Equal accuracy": level,
+            "The same, `--math fast`": level.using(math="fast"),
+            "Default tolerance": call,
+        }
         contenders |= {name: it.in_rust(rig, columns) for name, it in calls.items()}
         seconds = race({name: it.timer for name, it in contenders.items()})
     errors = {name: error(it.answer) for name, it in contenders.items()}
@@ -74,8 +79,8 @@ def against_shader(report: Report) -> float:
     table: list[dict[str, Cell]] = [
         {"Fit": name, "Thousands a second": rows / it / 1e3, "Error": errors[name]} for name, it in seconds.items()
     ]
-    caption = f"""{rows:,} spots in `f32` on the adapter, host to host. The error is the 99th percentile of the distance from
-the minimum, in standard errors. Only manygrad also computes standard errors and a status."""
+    caption = f"""{rows:,} spots in `f32` on the adapter, host to host. The error is the 99th percentile of the
+distance from the minimum, in standard errors. Only manygrad also computes standard errors and a status."""
     report.table("Fits against a hand-fused shader", caption, table)
     return seconds["Hand-fused"] / seconds["Equal accuracy"]
 
@@ -103,7 +108,9 @@ def single_curves(report: Report) -> None:
         {"Points": points, **{name: it * 1e6 for name, it in seconds.items()}} for points, seconds in found.items()
     ]
     report.table("One curve", "Microseconds for a repeated `curve_fit` of the same Python function.", table)
-    report.at_most(1, "Time of one `curve_fit` over SciPy's, worst", *(it["manygrad"] / it["SciPy"] for it in found.values()))
+    report.at_most(
+        1, "Time of one `curve_fit` over SciPy's, worst", *(it["manygrad"] / it["SciPy"] for it in found.values())
+    )
 
 
 def run(report: Report) -> None:

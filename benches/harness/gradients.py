@@ -24,7 +24,7 @@ def columns(workload: Workload, rows: int) -> list[Array]:
 
 
 def measure(workload: Workload, rows: int, device: str, losers: set[str]) -> dict[str, float | None]:
-    """The best rate of manygrad and of each peer. Forms far behind their peer's best join `losers`, and are left out."""
+    """The best rate of manygrad and of each peer. Forms far behind their peer's best join the `losers`."""
     call, given = Call.of("grad", workload, rows).using(device=device), columns(workload, rows)
     contenders: dict[str, Contender] = {"manygrad": call.in_python(workload.table)}
     for package in filter(machine.peer, PEERS):

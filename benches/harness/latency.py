@@ -39,9 +39,9 @@ def run(report: Report) -> None:
     table: list[dict[str, Cell]] = [{"Kernel": name} for name in found]
     for row, times in zip(table, found.values(), strict=True):
         row |= {name: over(seconds, 1e-3) for name, seconds in times.items()}
-    caption = f"""Milliseconds for {ROWS:,} gradients. `First result` is from source, in a new process. `To WGSL` is the whole of
-`manygrad emit`. JAX's first call is that of its quickest form, in a process that has compiled before. Calls are from
-NumPy to NumPy, with `--device auto`."""
+    caption = f"""Milliseconds for {ROWS:,} gradients. `First result` is from source, in a new process.
+`To WGSL` is the whole of `manygrad emit`. JAX's first call is that of its quickest form, in a process that has
+compiled before. Calls are from NumPy to NumPy, with `--device auto`."""
     report.table("Latency", caption, table)
     for goal, what, ours, theirs in [
         (0.1, "Source to first result over JAX's first call, worst", "First result", "JAX's first call"),

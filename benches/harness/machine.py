@@ -52,4 +52,6 @@ def describe() -> str:
     have = [package for package in PEERS if importlib.util.find_spec(package)]
     versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in have)
     lacks = ", ".join(package for package in PEERS if package not in have)
-    return f"CPU: {processor()}. GPU: {gpu or 'none'}. Peers: {versions or 'none'}." + f" Not run: {lacks}." * bool(lacks)
+    return f"CPU: {processor()}. GPU: {gpu or 'none'}. Peers: {versions or 'none'}." + f" Not run: {lacks}." * bool(
+        lacks
+    )

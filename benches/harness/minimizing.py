@@ -35,7 +35,9 @@ def run(report: Report) -> None:
             ratios[device].append(ahead["SciPy" if device == "cpu" else "optimistix"])
             table.append({"Problem": name, "Device": device, "Batch": rows, **found})
             table[-1] |= {f"Over {peer}": ratio for peer, ratio in ahead.items()}
-    caption = "Minimizations a second by L-BFGS, from random starts. SciPy's loop has one core and a hand-derived gradient."
+    caption = (
+        "Minimizations a second by L-BFGS, from random starts. SciPy's loop has one core and a hand-derived gradient."
+    )
     report.table("Minimizations", caption, table)
     report.at_least(50, "CPU `minimize` over a SciPy loop, worst", *ratios["cpu"])
     report.at_least(5, "GPU `minimize` over optimistix, worst", *ratios["gpu"])

@@ -1,4 +1,4 @@
-"""Gradients and fits in JAX. A gradient has every form that is the fastest somewhere, and its batch on the last axis."""
+"""Gradients and fits in JAX. A gradient has each form that is fastest somewhere, and its batch on the last axis."""
 
 from collections.abc import Callable
 from functools import partial

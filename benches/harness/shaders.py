@@ -71,8 +71,8 @@ def run(report: Report) -> None:
         table.append({"Kernel": workload.name, "Batch": batch(workload.long)})
         table[-1] |= {name: rate / 1e6 for name, rate in found.items()}
         table[-1] |= {"Fast over by hand": lean[-1], "Host to host over its limit": moved[-1]}
-    caption = """Millions of gradients a second on the adapter. The first three stay on the device; `Fast` is `--math fast`.
-`Bus` only moves the same bytes. The limit of `Host to host` is the slower of `Accurate` and `Bus`."""
+    caption = """Millions of gradients a second on the adapter. The first three stay on the device; `Fast` is
+`--math fast`. `Bus` only moves the same bytes. The limit of `Host to host` is the slower of `Accurate` and `Bus`."""
     report.table("Shaders", caption, table)
     report.at_least(0.9, "Generated shaders, `--math fast`, over hand-derived ones, worst", *lean)
     # Guards cannot be turned off. The hand-derived shaders have none, so the gap to those is the most that they cost.

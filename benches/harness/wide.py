@@ -58,6 +58,6 @@ def run(report: Report) -> None:
                 row |= {} if rows == SMALL else {"Large": rows}
                 row |= {f"{way}, {rows if rows == SMALL else 'large'}": rows / it * 1e3 for way, it in found.items()}
         clear_scratch()
-    caption = f"""Milliseconds for a batch of {SMALL} and for a large one, with default options. `taylor` is of order 4. The
-command's time includes starting, compiling, reading .npy files and writing an .npz file."""
+    caption = f"""Milliseconds for a batch of {SMALL} and for a large one, with default options. `taylor` is of
+order 4. The command's time includes starting, compiling, reading .npy files and writing an .npz file."""
     report.table("Other kernels", caption, list(table.values()))
