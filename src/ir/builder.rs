@@ -387,7 +387,11 @@ impl Builder {
                 let position = self.uint(position);
                 one(self, position);
             }),
-            _ => self.each(len, one),
+            _ => {
+                let span = std::mem::take(&mut self.span);
+                self.each(len, one);
+                self.span = span;
+            }
         }
     }
 

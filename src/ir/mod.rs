@@ -318,6 +318,13 @@ impl Program {
         self.constant(it.again) == Some(Scalar::Bool(true))
     }
 
+    /// The trips of a loop that [`Builder::fill`] made to copy or clear an array. It has no place in the source.
+    pub fn filled(&self, it: &Loop) -> Option<u32> {
+        let is_plain = || it.body.insts.iter().all(|inst| matches!(inst, Inst::Def(_) | Inst::Store { .. }));
+        self.number(it.count)
+            .filter(|_| it.span == Span::default() && it.params.is_empty() && self.is_counted(it) && is_plain())
+    }
+
     /// Whether any instruction, at any depth, passes the test.
     pub fn has(&self, mut test: impl FnMut(&Inst) -> bool) -> bool {
         let mut found = false;

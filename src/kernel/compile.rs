@@ -13,6 +13,8 @@ use crate::opt::{self, Expansion, Literal};
 /// The name in `wrt` for every float literal.
 const LITERALS: &str = "literals";
 const MAX_ORDER: usize = 64;
+/// The most named arrays that a derivative may add.
+const MAX_ARRAYS: usize = 65_536;
 
 /// Runs a compiler stage on a stack that is deep enough for any source within the limits.
 pub fn deep<T>(stage: impl FnOnce() -> T) -> T {
@@ -65,6 +67,14 @@ fn within_limit(program: Program) -> Result<Program> {
         );
     }
     Ok(program)
+}
+
+/// Runs a pass on a program, and on its custom functions and rules.
+fn throughout(mut program: Program, pass: fn(Program) -> Program) -> Program {
+    let custom =
+        |it: &Custom| Custom { function: pass(it.function.clone()), rule: pass(it.rule.clone()), ..it.clone() };
+    program.customs = program.customs.iter().map(custom).collect();
+    pass(program)
 }
 
 /// A source, and the text to show in messages about it.
@@ -120,7 +130,7 @@ impl Definition {
 
     /// The kernel, optimized and with its loops bounded: ready to be differentiated or linked.
     pub fn prepared(&self, form: Form, literals: bool) -> Result<Lowered> {
-        let mut lowered = match &self.source {
+        let lowered = match &self.source {
             Source::Derivative(kernel, derivative) if !literals => {
                 let mut lowered = kernel.definition().derived(derivative, form)?;
                 lowered.program = opt::optimize(as_result(&lowered.program, derivative.of));
@@ -132,14 +142,8 @@ impl Definition {
             }
             _ => self.lower(form.precision, false, None)?,
         };
-        let prepare = |program| opt::optimize(opt::limit_steps(opt::tidy(program), form.max_steps));
-        let custom = |it: &Custom| Custom {
-            function: prepare(it.function.clone()),
-            rule: prepare(it.rule.clone()),
-            ..it.clone()
-        };
-        lowered.program.customs = lowered.program.customs.iter().map(custom).collect();
-        Ok(Lowered { program: prepare(lowered.program), ..lowered })
+        let bounded = opt::limit_steps(throughout(lowered.program, opt::tidy), form.max_steps);
+        Ok(Lowered { program: throughout(bounded, opt::optimize), ..lowered })
     }
 
     /// The kernel with the outputs, and any further inputs, of a derivative.
@@ -154,6 +158,16 @@ impl Definition {
         let along = |input: &str| format!("along.{input}");
         let renamed = |from: &'static str, to: &'static str| move |name: &str| name.replacen(from, to, 1);
         let paired = |from, to| move |output: &str, input: &str| format!("{}.{input}", renamed(from, to)(output));
+
+        let jacobians = match of {
+            Of::Hessian => 2,
+            Of::Grad | Of::Hvp => 1,
+            _ => 0,
+        };
+        let arrays = inputs.len().saturating_pow(jacobians).saturating_mul(program.outputs.len());
+        if arrays > MAX_ARRAYS {
+            refuse!("there would be {arrays} named results, over {MAX_ARRAYS}; gather inputs into arrays, or use wrt");
+        }
 
         // Each stage differentiates the outputs that the one before it added.
         let (mut first_output, order) = (0, if let Of::Taylor(order) = of { order } else { 1 });

@@ -70,7 +70,7 @@ pub fn trips_for_a_thread(program: &Program) -> u32 {
     let (mut total, mut largest) = (0.0, 0.0_f64);
     program.body.walk(&mut |inst| {
         if let Inst::Loop(it) = inst {
-            let trip = 8.0 + weight(program, &it.body, &|_| 0.0);
+            let trip = 8.0 + weight(program, &it.body, &|inner| program.filled(inner).map_or(0.0, f64::from));
             (total, largest) = (total + trip, largest.max(trip));
         }
     });

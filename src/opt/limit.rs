@@ -2,30 +2,61 @@
 //!
 //! A variable holds the trips that are left. Loops are charged for as a whole where possible, so that counted loops stay
 //! counted, short ones can still be unrolled, and innermost loops do no more work in each trip.
+//!
+//! A custom function that loops takes the trips that are left as one more parameter, and gives them back as one more
+//! result. Its rule takes them too, and what that spends is not charged.
 
-use crate::ir::{Array, Block, Build, Copier, Fault, Inst, Loop, Op, Program, Rewrite, Value, replays};
+use crate::ir::{Array, Block, Build, Copier, Custom, Fault, Inst, Loop, Op, Program, Rewrite, Ty, Value, replays};
 
 /// A nest of at most this many trips is charged for, but runs even when the trips are spent.
 const UNGUARDED: u64 = 64;
 
 pub fn limit_steps(program: Program, limit: u32) -> Program {
-    let limit = limit.min(u32::MAX - 1);
-    if most_trips(&program, &program.body) <= limit.into() {
+    let (limit, calls) = (u64::from(limit.min(u32::MAX - 1)), &call_trips(&program.customs)[..]);
+    let rules = program.customs.iter().map(|it| &it.rule);
+    if rules.chain([&program]).all(|it| most_trips(it, calls, &it.body) <= limit) {
         return program;
     }
-    program.rewrite(|cx| {
-        let (one, all) = (cx.b.uint(1), cx.b.uint(limit as usize));
-        let left = cx.b.alloc(crate::ir::Ty::U32, one);
-        cx.b.store_at(left, 0, all);
-        Limiter { cx, left, limit: limit.into(), depth: 0 }.block(&program.body)
-    })
+    let limited = |part: &Program, is_called: bool, gives_back: bool| {
+        part.rewrite(|cx| {
+            let (one, all) = (cx.b.uint(1), if is_called { cx.b.param(Ty::U32) } else { cx.b.uint(limit as usize) });
+            let left = cx.b.alloc(Ty::U32, one);
+            cx.b.store_at(left, 0, all);
+            let mut limiter = Limiter { cx, calls, left, limit, depth: is_called.into() };
+            let mut results = limiter.block(&part.body);
+            results.extend(gives_back.then(|| limiter.b().load_at(left, 0)));
+            results
+        })
+    };
+    let custom = |(it, &trips): (&Custom, &u64)| match trips {
+        0 => it.clone(),
+        _ => Custom { function: limited(&it.function, true, true), rule: limited(&it.rule, true, false), ..it.clone() },
+    };
+    let mut new = limited(&program, false, false);
+    new.customs = program.customs.iter().zip(calls).map(custom).collect();
+    new
 }
 
-fn most_trips(program: &Program, block: &Block) -> u64 {
+/// The most trips of a call to each custom function. It is 0 only if the rule has no loop either.
+fn call_trips(customs: &[Custom]) -> Vec<u64> {
+    let mut calls = vec![0; customs.len()];
+    loop {
+        let most = |it: &Program| most_trips(it, &calls, &it.body);
+        let next: Vec<u64> = customs.iter().map(|it| most(&it.function).max(most(&it.rule).min(1))).collect();
+        if next == calls {
+            return calls;
+        }
+        calls = next;
+    }
+}
+
+fn most_trips(program: &Program, calls: &[u64], block: &Block) -> u64 {
     let one = |inst: &Inst| {
-        let inside = inst.blocks().iter().map(|block| most_trips(program, block)).max().unwrap_or(0);
+        let inside = inst.blocks().iter().map(|block| most_trips(program, calls, block)).max().unwrap_or(0);
         match inst {
+            Inst::Loop(it) if program.filled(it).is_some() => 0,
             Inst::Loop(it) => (program.range(it.count).1 as u64).saturating_mul(inside.saturating_add(1)),
+            Inst::Call(call) => calls[call.custom],
             _ => inside,
         }
     };
@@ -33,30 +64,34 @@ fn most_trips(program: &Program, block: &Block) -> u64 {
 }
 
 /// The trips that the block takes, if they are always the same.
-fn exact_trips(program: &Program, block: &Block) -> Option<u64> {
+fn exact_trips(program: &Program, calls: &[u64], block: &Block) -> Option<u64> {
     block.insts.iter().try_fold(0_u64, |sum, inst| {
         let trips = match inst {
+            Inst::Loop(it) if program.filled(it).is_some() => 0,
             Inst::Loop(it) if program.is_counted(it) => {
-                u64::from(program.number(it.count)?).saturating_mul(exact_trips(program, &it.body)?.saturating_add(1))
+                let each = exact_trips(program, calls, &it.body)?.saturating_add(1);
+                u64::from(program.number(it.count)?).saturating_mul(each)
             }
             Inst::Loop(_) => return None,
-            _ => inst.blocks().iter().all(|block| most_trips(program, block) == 0).then_some(0)?,
+            Inst::Call(call) => (calls[call.custom] == 0).then_some(0)?,
+            _ => inst.blocks().iter().all(|block| most_trips(program, calls, block) == 0).then_some(0)?,
         };
         Some(sum.saturating_add(trips))
     })
 }
 
-struct Limiter<'a> {
+struct Limiter<'a, 'c> {
     cx: Copier<'a>,
+    calls: &'c [u64],
     left: Array,
     limit: u64,
-    /// How many loops are around the current instruction.
+    /// How many loops and calls are around the current instruction.
     depth: usize,
 }
 
-replays!(Limiter<'a>);
+replays!(Limiter<'a, '_>);
 
-impl<'a> Limiter<'a> {
+impl<'a> Limiter<'a, '_> {
     /// How many trips that cost `each` can still be paid for.
     fn affordable(&mut self, each: u64) -> Value {
         let left = self.cx.b.load_at(self.left, 0);
@@ -78,7 +113,7 @@ impl<'a> Limiter<'a> {
 
     fn limited(&mut self, it: &'a Loop) {
         let (from, mut head) = (self.cx.from, self.cx.head(it));
-        let inside = exact_trips(from, &it.body);
+        let inside = exact_trips(from, self.calls, &it.body);
         let each = inside.unwrap_or(0).saturating_add(1).min(self.limit + 1);
         let counted = from.is_counted(it);
         if counted {
@@ -124,10 +159,17 @@ impl<'a> Limiter<'a> {
     }
 }
 
-impl<'a> Rewrite<'a> for Limiter<'a> {
+impl<'a> Rewrite<'a> for Limiter<'a, '_> {
     fn inst(&mut self, inst: &'a Inst) {
         match inst {
-            Inst::Loop(it) => self.limited(it),
+            Inst::Loop(it) if self.cx.from.filled(it).is_none() => self.limited(it),
+            Inst::Call(call) if self.calls[call.custom] > 0 => {
+                let args = [self.cx.get_all(&call.args), vec![self.cx.b.load_at(self.left, 0)]].concat();
+                let types: Vec<Ty> = call.outs.iter().map(|&out| self.cx.from[out].ty).chain([Ty::U32]).collect();
+                let outs = self.cx.b.call(call.custom, args, &types);
+                self.cx.set_all(&call.outs, &outs);
+                self.cx.b.store_at(self.left, 0, outs[call.outs.len()]);
+            }
             _ => self.copy(inst),
         }
     }

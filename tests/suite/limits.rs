@@ -71,6 +71,9 @@ fn wgsl_past_a_limit_is_refused() {
     let calls = doubling("fn g0(x: f32) -> f32 { return x; }", "fn g#(x: f32) -> f32 { return g@(x) * g@(-x); }");
     let arrays = doubling("const A0 = 1.0;", "const A# = array(A@, A@);");
     let structs = doubling("struct S0 { a: f32 }", "struct S# { a: S@, b: S@ }");
+    let rule = "alias A = array<f32, 40000>; fn g(a: A) -> f32 { return a[0]; }
+        /// @derivative(g)
+        fn d(a: A) -> A { return a; }";
     let table = format!("const T = array({});", "1.0,".repeat(2048));
     for (globals, body, cause) in [
         (&*" ".repeat(2 << 20), "return x;", "2097152 bytes"),
@@ -80,6 +83,7 @@ fn wgsl_past_a_limit_is_refused() {
         (&*calls, "return g25(x);", "1000000 operations"),
         (&*arrays, "return x;", "4000000 elements"),
         (&*structs, "var s: S25; return x;", "4096 members"),
+        (rule, "var a: A; return g(a);", "65536 scalars"),
         (&*table, "return x;", "2047 elements"),
     ] {
         assert_refused(of_x(globals, body), &[cause]);
@@ -96,6 +100,8 @@ fn formulas_traces_and_derivatives_past_a_limit_are_refused() {
     let unrolled = Kernel::from_fn(|t| t.result((0..2_000_001).fold(t.input("x"), |x, _| x.sin())));
     assert_refused(unrolled, &["too large"]);
 
+    let named = Kernel::formula(&repeated(257, "*", |i| format!("x{i}"))).unwrap();
+    assert_refused(named.derivative(manygrad::Of::Hessian, &exact()), &["66049 named results"]);
     let wide = Kernel::wgsl("fn f(x: array<f32, 20000>) -> f32 { return x[0] * x[1]; }").unwrap();
     assert_refused(wide.hessian(&[("x", [0.0; 20_000].into())], &exact()), &["400000000 elements"]);
 }

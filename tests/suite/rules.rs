@@ -142,6 +142,39 @@ fn the_step_limit_counts_every_trip_once() {
 }
 
 #[test]
+fn the_step_limit_counts_a_custom_function_and_no_copies() {
+    let source = "fn halved(x: f32, n: i32) -> f32 { var v = x; for (var i = 0; i < n; i++) { v *= 0.5; } return v; }
+        /// @derivative(halved)
+        fn slope(x: f32, n: i32) -> f32 { return halved(1.0, n); }
+        fn f(x: f32, n: i32) -> f32 {
+            var v = x;
+            for (var i = 0; i < n; i++) { var a: array<f32, 100>; a[i] = v; let b = a; v = halved(b[i] * v, n - 1); }
+            return v;
+        }";
+    for mode in MODES {
+        let run = |max_steps| {
+            let options = Options { mode, max_steps, ..exact() };
+            Kernel::wgsl(source).unwrap().hessian(&scalars(&[("x", 4.0), ("n", 3.0)]), &options).unwrap()
+        };
+        assert_eq!([run(8).status[[]], run(9).status[[]]], [Status::StepLimit, Status::Ok]);
+        assert_eq!([numbers(&run(9), "grad.x"), numbers(&run(9), "hessian.x.x")], [[8.0], [14.0]]);
+    }
+}
+
+#[test]
+fn an_endless_loop_around_an_endless_custom_function_ends() {
+    let source = "fn g(x: f32) -> f32 { var v = x; while v < 1.0 { v *= 2.0; } return v; }
+        /// @derivative(g)
+        fn slope(x: f32) -> f32 { return 1.0; }
+        fn f(x: f32) -> f32 { var v = x; while v < 1.0 { v = g(v); } return v; }";
+    for mode in MODES {
+        let options = Options { mode, max_steps: 1_000_000, ..exact() };
+        let results = Kernel::wgsl(source).unwrap().grad(&[("x", [0.0, 0.5].into())], &options).unwrap();
+        assert_eq!(results.status.as_slice().unwrap(), [Status::StepLimit, Status::Ok]);
+    }
+}
+
+#[test]
 fn any_element_of_empty_data_is_out_of_range() {
     let kernel =
         Kernel::wgsl("var<storage> a: array<vec3f>; fn f(x: f32, i: u32) -> f32 { return x * a[i].z; }").unwrap();

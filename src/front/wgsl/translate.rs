@@ -13,6 +13,8 @@ use crate::ir::{Build, Builder, Custom, Fault, Op, Port, Precision, Program, Ty,
 
 /// The most statements and expressions that a kernel may have once its calls are inlined.
 const MAX_WORK: usize = 1_000_000;
+/// A call to a function with a rule has a value for each scalar.
+const MAX_RULE_SCALARS: usize = 65_536;
 
 pub struct Translator<'a, 'l> {
     pub parsed: &'a Parsed,
@@ -189,6 +191,14 @@ impl<'a, 'l> Translator<'a, 'l> {
         if pointer || mutable.any(|(global, _)| [function, rule].iter().any(|&it| !parsed.info[it][global].is_empty()))
         {
             return Err(self.error(format!("`{name}` has a rule, so it cannot use pointers or variables that change")));
+        }
+        let mut scalars = 0;
+        let results = [function, rule].map(|it| module.functions[it].result.as_ref().map(|result| result.ty));
+        for ty in types(function).into_iter().chain(results.into_iter().flatten()) {
+            scalars += self.fields_of(ty, "")?.iter().map(Port::width).sum::<usize>();
+        }
+        if scalars > MAX_RULE_SCALARS {
+            return Err(self.error(format!("`{name}` and its rule take and give over {MAX_RULE_SCALARS} scalars")));
         }
         let [function, rule] = [function, rule].map(|handle| {
             // It must declare the same ports as the kernel, and those depend on whether literals are kept.
