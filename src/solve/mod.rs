@@ -8,6 +8,8 @@ mod fit;
 mod link;
 mod minimize;
 mod sheet;
+#[cfg(test)]
+mod tests;
 mod unknowns;
 
 pub use fit::{Fit, Loss};

@@ -2,7 +2,7 @@
 
 use manygrad::{Device, Fit, Kernel, Options, Parameter, Precision, Status};
 
-use crate::common::{json_array, numbers, read_json, repository};
+use crate::common::{gpu_has_f64, json_array, numbers, read_json, repository};
 
 /// Calls `check` with each NIST run's name, results, and certified values and standard deviations.
 fn nist(options: &Options, every: usize, check: impl Fn(&str, &[f64], &[f64], &[f64], &[f64])) {
@@ -50,7 +50,9 @@ fn nist_on_the_cpu() {
 #[test]
 fn nist_on_the_gpu() {
     let every = if std::env::var_os("MANYGRAD_THOROUGH").is_some() { 1 } else { 7 };
-    nist(&Options::on(Device::Gpu).precision(Precision::F64), every, six_digits);
+    if gpu_has_f64() {
+        nist(&Options::on(Device::Gpu).precision(Precision::F64), every, six_digits);
+    }
     nist(&Options::on(Device::Gpu), every, within_a_hundredth);
 }
 

@@ -38,6 +38,8 @@ mod process;
 mod random;
 mod rules;
 mod spirv;
+#[cfg(target_os = "linux")]
+mod swiftshader;
 mod tracing;
 #[cfg(target_os = "linux")]
 mod web;

@@ -3,7 +3,7 @@
 use manygrad::ndarray::{Array1, Array2, array, s};
 use manygrad::{Array, Device, Interval, Kernel, Method, Minimize, Options, Precision, Results, Status, WgslOptions};
 
-use crate::common::{assert_close, exact, json_array, numbers, read_json, repository};
+use crate::common::{assert_close, exact, gpu_has_f64, json_array, numbers, read_json, repository};
 
 const METHODS: [Method; 3] = [Method::Lbfgs, Method::Newton, Method::Adam];
 const ROSENBROCK: &str = "100*(y - x^2)^2 + (1 - x)^2";
@@ -39,7 +39,7 @@ fn classics(device: Device, every: usize) {
         let kernel = Kernel::formula(&squares.collect::<Vec<_>>().join(" + ")).unwrap();
         let starts: Vec<_> = ["x1", "x2", "x3", "x4"].into_iter().zip(json_array(&problem["start"])).collect();
         for method in [Method::Lbfgs, Method::Newton] {
-            for precision in [None, Some(Precision::F64)] {
+            for precision in [None, (device == Device::Cpu || gpu_has_f64()).then_some(Precision::F64)] {
                 let options = Options { precision, ..Options::on(device.clone()) };
                 let results = kernel.minimize(&from(&starts, method), &options).unwrap();
                 let (value, evaluations) = (number(&results, "value"), number(&results, "evaluations"));

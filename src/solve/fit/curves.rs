@@ -100,6 +100,7 @@ impl<'a> Curves<'a> {
             loss,
             gaps,
             covariance: fit.covariance,
+            points: None,
         };
         let mut curves = Self { design, batch, point_shape, offsets, columns: Vec::new() };
 

@@ -43,6 +43,8 @@ pub struct Design {
     /// Whether missing points are expected. Otherwise only the careful form looks for them.
     pub gaps: bool,
     pub covariance: bool,
+    /// The points of each curve, if they are compiled in.
+    pub points: Option<usize>,
 }
 
 /// A function of the shader.
@@ -179,7 +181,10 @@ impl FitLinker {
 
 impl Linker for FitLinker {
     fn begin(&mut self, b: &mut Builder) {
-        let series = |name: &str, open| Port { open, ..Port::new(name, Ty::Float, &[]) };
+        let series = |name: &str, per_point| match self.design.points.filter(|_| per_point) {
+            Some(points) => Port::new(name, Ty::Float, &[points]),
+            None => Port { open: per_point, ..Port::new(name, Ty::Float, &[]) },
+        };
         self.observed.push(b.input(series("the data", true)));
         if self.design.weighting != Weighting::None {
             self.observed.push(b.input(series("the weights", self.design.weights_per_point)));

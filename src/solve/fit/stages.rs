@@ -2,10 +2,11 @@
 //! equations are too badly conditioned, a solve by rotations.
 
 use super::curves::Curves;
-use super::program::{Entry, Solver};
+use super::program::{Design, Entry, Solver};
 use super::starts::Starts;
 use super::{Fit, Loss, long};
 use crate::ir::{Precision, Word};
+use crate::kernel::placement::OPEN_TRIPS;
 use crate::solve::driver::{Driver, fresh_state, having, status};
 use crate::solve::sheet::Sheet;
 use crate::{Kernel, Options, Result, Status};
@@ -15,7 +16,11 @@ const TOLERANCE_F32: f64 = 1e-3;
 const TOLERANCE_F64: f64 = 1e-6;
 /// A search in `f32` stands if a pass in `f64` finds it this close.
 const CERTIFIED: f64 = 2e-3;
+/// One that is not goes on to this.
+const RESUMED: f64 = 1e-4;
 const SEARCH_ITERATIONS: f64 = 50.0;
+/// A GPU keeps a curve of up to this many points in registers, and so reads it once and not in every pass.
+const UNROLLED_POINTS: usize = 64;
 
 pub struct Stages<'s> {
     pub kernel: &'s Kernel,
@@ -123,8 +128,12 @@ impl<'s> Stages<'s> {
         iterations: &[f64],
     ) -> Result<Sheet<W>> {
         let (fit, curves) = (self.fit, self.curves);
-        let solver = Solver::of(self.kernel, &curves.design, &self.options.clone().precision(W::PRECISION))?;
         let points = rows.iter().map(|&curve| curves.points(curve).len()).max().unwrap_or(0);
+        let is_short = W::PRECISION == Precision::F32 && points <= UNROLLED_POINTS && !curves.is_ragged();
+        let unrolled =
+            (is_short && driver.on_gpu(W::PRECISION)).then(|| Design { points: Some(points), ..curves.design.clone() });
+        let design = unrolled.as_ref().unwrap_or(&curves.design);
+        let solver = Solver::of(self.kernel, design, &self.options.clone().precision(W::PRECISION))?;
         let in_pieces = points > long::LEAST_POINTS_IN_PIECES && !driver.on_gpu(W::PRECISION);
         let entry = match stage {
             Stage::Rotate => Entry::Rotated,
@@ -144,6 +153,7 @@ impl<'s> Stages<'s> {
         let most = f64::from(fit.max_iterations.min(1 << 24));
         let tolerance = match (stage, W::PRECISION) {
             (Stage::Search, _) => fit.tolerance.map_or(TOLERANCE_F32, |it| it.max(1e-4)),
+            (Stage::Certify, _) => fit.tolerance.unwrap_or(RESUMED),
             (_, Precision::F32) => fit.tolerance.unwrap_or(TOLERANCE_F32),
             (_, Precision::F64) => fit.tolerance.unwrap_or(TOLERANCE_F64),
         };
@@ -159,14 +169,17 @@ impl<'s> Stages<'s> {
             return long::solve(driver, &solver, curves, rows, state, &settings);
         }
 
-        // A job's count of operations guesses 256 points and 16 passes.
+        // A job's count of operations guesses at its passes, and at 256 points unless they are compiled in.
         let count = curves.design.unknowns.len() as f64;
         let trips = (points as f64 + 4.0 * count + 20.0) * if count > 12.0 { count * count } else { 1.0 };
-        let pass = job.operations / 16.0 * (points as f64 / 256.0).max(0.1);
-        let longest = driver.longest_round(W::PRECISION, pass, trips).unwrap_or(256.0);
-        let budget = |round: u32, _| match (stage, round) {
-            (Stage::Certify, 0) => 0.0,
-            _ => (8.0 * 2_f64.powi(round.min(10) as i32)).min(longest),
+        let pass = job.operations / OPEN_TRIPS * design.points.map_or((points as f64 / 256.0).max(0.1), |_| 1.0);
+        let longest = driver.longest_round(W::PRECISION, pass, trips);
+        // A round starts with a pass of its own, and on a GPU with an upload. But lanes idle until the slowest is done.
+        let budget = |round: u32, _| match (stage, round.min(20) as i32, longest) {
+            (Stage::Certify, 0, _) => 0.0,
+            (_, round, Some(longest)) => (8.0 * 2_f64.powi(round)).min(longest),
+            (_, _, None) if rows.len() == 1 => 256.0,
+            (_, round, None) => (4.0 * 1.5_f64.powi(round)).clamp(6.0, 256.0),
         };
         driver.rounds(job, curves, rows, state, &settings, budget)
     }

@@ -1,0 +1,50 @@
+//! The solvers on devices that are not at hand: other shader languages, WebGPU's default limits, and failing drivers.
+
+#[path = "../../tests/suite/spirv.rs"]
+mod spirv;
+
+use ndarray::{Array1, Array2};
+
+use crate::gpu::export::{self, Language};
+use crate::gpu::fault::{self, Fault};
+use crate::{Device, Error, Fit, Kernel, Loss, Method, Minimize, Options, Parameter, Result, Results, Status};
+
+fn fit(points: usize, loss: Loss) -> Result<Results> {
+    let t = Array1::linspace(0.0, 4.0, points);
+    let data = Array2::from_shape_fn((3, points), |(_, at)| (50.0 * f64::exp(-t[at])).round());
+    let parameters = vec![Parameter::new("a", 40.0).within(0.0, 100.0), Parameter::new("rate", 1.2)];
+    let fit = Fit { loss, covariance: true, ..Fit::new(data, parameters, vec![("t", t.into())]) };
+    Kernel::formula("a*exp(-rate*t)")?.fit(&fit, &Options::on(Device::Gpu))
+}
+
+fn minimize(method: Method) -> Result<Results> {
+    let problems = Minimize { method, ..Minimize::new(vec![("x", [1.0, 2.0].into()), ("y", 0.5.into())]) };
+    Kernel::formula("cosh(x - y) + y^2")?.minimize(&problems, &Options::on(Device::Gpu))
+}
+
+#[test]
+fn every_solver_is_portable() {
+    let programs = fault::with(Fault::DefaultLimits, 0, || {
+        let fits = [(10, Loss::Squares), (100, Loss::Poisson), (100, Loss::Huber(1.0)), (2000, Loss::Cauchy(1.0))];
+        let searches = [Method::Lbfgs, Method::Newton, Method::Adam].map(minimize);
+        for results in fits.map(|(points, loss)| fit(points, loss)).into_iter().chain(searches).map(Result::unwrap) {
+            assert!(results.status.iter().all(|&it| it == Status::Converged) && results.finished_on_cpu == 0);
+        }
+        fault::take_compiled()
+    });
+    assert!(programs.len() >= 9);
+    for program in programs {
+        spirv::assert_valid(&export::shader(&program, Language::Spirv, "").unwrap());
+        for language in [Language::Wgsl, Language::Msl, Language::Hlsl] {
+            export::shader(&program, language, "").unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_device_that_fails_gives_no_partial_fit() {
+    let lost = fault::with(Fault::LostDevice, 1, || fit(100, Loss::Squares));
+    assert!(matches!(lost, Err(Error::Device(_))), "{lost:?}");
+    let cut = fault::with(Fault::EndsEarly, 0, || fit(100, Loss::Squares)).unwrap();
+    assert_eq!((cut.status_counts(), cut.finished_on_cpu), (vec![(Status::Converged, 3)], 3));
+}
