@@ -8,23 +8,29 @@ import os
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 # JAX would otherwise take most of a GPU's memory for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-from harness import choices, fitting, gradients, latency, machine, minimizing, page, shaders, wide
-from harness.native import clear_scratch
+from harness import choices, fitting, gradients, latency, machine, minimizing, native, page, shaders, wide
 from harness.report import Report
 from harness.workloads import ROOT
 
 SECTIONS = {
-    "gradients": gradients.run,
-    "shaders": shaders.run,
-    "latency": latency.run,
-    "choices": choices.run,
-    "fit": fitting.run,
-    "minimize": minimizing.run,
+    "gpu-gradients": gradients.on_gpu,
+    "gpu-fit": partial(fitting.against_peers, device="gpu"),
+    "gpu-minimize": partial(minimizing.run, device="gpu"),
+    "gpu-shaders": shaders.run,
+    "gpu-fused": fitting.against_shader,
+    "gpu-choices": choices.run,
+    "cpu-gradients": gradients.classic,
+    "cpu-fit": partial(fitting.against_peers, device="cpu"),
+    "cpu-minimize": partial(minimizing.run, device="cpu"),
+    "cpu-curves": fitting.few_curves,
+    "cpu-latency": latency.run,
+    "cpu-modes": choices.choice_of_mode,
     "wide": wide.run,
 }
 
@@ -37,19 +43,21 @@ def measure(section: str) -> Report:
     except Exception as error:
         traceback.print_exc()
         report.failure = str(error)
-    clear_scratch()
+    native.clear_scratch()
     print(f"{section}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return report
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("sections", nargs="*", help=f"gpu, cpu, or any of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--out", type=Path, default=ROOT / "out", help="the folder for speed.md and speed.svg")
     parser.add_argument("--keep", action="store_true", help="take the other sections from earlier runs in that folder")
     parser.add_argument("--docs", action="store_true", help="also put the results in docs/performance.md")
+    parser.add_argument("--programs", type=Path, help="a folder with `manygrad` and `rig`, if they are built already")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(SECTIONS):
+    native.BUILT = arguments.programs
+    if unknown := set(arguments.sections) - {*SECTIONS, "gpu", "cpu"}:
         parser.error(f"there is no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
     if arguments.docs and arguments.sections and not arguments.keep:
         parser.error("--docs replaces every section; run them all, or add --keep")
@@ -58,7 +66,7 @@ def main() -> int:
     reports = []
     for section in SECTIONS:
         saved = arguments.out / f"{section}.json"
-        if section in (arguments.sections or SECTIONS):
+        if not arguments.sections or {section, section.split("-")[0]} & set(arguments.sections):
             reports.append(measure(section))
             reports[-1].save(saved)
         elif arguments.keep and saved.exists():

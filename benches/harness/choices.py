@@ -15,8 +15,8 @@ LARGEST = 10_000_000
 
 def modes(workload: Workload) -> dict[str, float]:
     """Seconds for each evaluation."""
-    rows, device = 2048 if workload.long else 16_384, machine.devices()[-1]
-    grad, hvp = (Call.of(kind, workload, rows).using(device=device) for kind in ["grad", "hvp"])
+    rows = 2048 if workload.long else 16_384
+    grad, hvp = (Call.of(kind, workload, rows).using(device="cpu") for kind in ["grad", "hvp"])
     calls = {mode: grad.using(mode=mode) for mode in ["auto", "forward", "reverse"]} | {"hvp": hvp}
     found = rates(workload.name, {name: call.in_python(workload.table) for name, call in calls.items()})
     return {name: 1 / rate for name, rate in found.items()}
@@ -32,7 +32,7 @@ def choice_of_mode(report: Report) -> None:
         table.append({"Kernel": workload.name})
         table[-1] |= {f"`{name}`": it * 1e9 for name, it in seconds.items()}
         table[-1] |= {"`auto` over the best": regrets[-1], "`hvp` in gradients": costs[-1]}
-    report.table("Modes", "Nanoseconds for a gradient in each mode, and for a Hessian-vector product.", table)
+    report.table("Modes", "Nanoseconds on the CPU for a gradient in each mode, and for a Hessian-vector product.", table)
     report.at_most(1.5, "Time of `--mode auto` over the best mode, worst", *regrets)
     report.at_most(3, "Time of a Hessian-vector product over a gradient, worst", *costs)
 
@@ -79,6 +79,5 @@ def growth(report: Report) -> None:
 
 
 def run(report: Report) -> None:
-    choice_of_mode(report)
     choice_of_device(report)
     growth(report)

@@ -16,40 +16,43 @@ def cost(results: Arrays) -> Array:
     return results["cost"]
 
 
-def against_peers(report: Report) -> None:
+def against_peers(report: Report, device: str) -> None:
     table: list[dict[str, Cell]] = []
-    measured: dict[str, list[dict[str, float]]] = {"cpu": [], "gpu": []}
+    measured: list[dict[str, float]] = []
     scipy, jax = machine.peer("scipy"), machine.peer("jax")
-    for device in machine.devices():
-        spots = problems.spots(1 << (20 if device == "gpu" else 16))
-        for name, curves, looped, mapped in [("7x7 spots", spots, 500, 4096), ("FLIM", problems.flim(), 100, 512)]:
-            call = curves.call.using(device=device)
-            with Rig() as rig:
-                contenders = {
-                    "Python": call.in_python(cost),
-                    "Rust": call.in_rust(rig, cost),
-                    "`f32`": call.using(precision="f32").in_python(cost),
-                    "SciPy": scipy.fit(curves, looped) if scipy and device == "cpu" else None,
-                    "JAX": jax and jax.fit(curves, mapped if device == "cpu" else 1 << 19, device),
-                }
-                found = rates(name, {way: it for way, it in contenders.items() if it})
-            measured[device].append(found)
-            table.append({"Curves": name, "Device": device, "Batch": len(curves.data)})
-            table[-1] |= {way: rate / 1e3 for way, rate in found.items()}
-            table[-1] |= {f"Over {peer}": over(found["Python"], found.get(peer)) for peer in ["SciPy", "JAX"]}
-    caption = """Thousands of fits a second, host to host. `f32` is `--precision f32`. SciPy's loop has one core and
-derivatives written by hand. JAX runs a vmapped Levenberg-Marquardt in `f32`."""
-    report.table("Fits", caption, table)
-    cpu, gpu = measured.values()
-    report.at_least(50, "CPU `fit` over a SciPy loop, worst", *(over(it["Python"], it.get("SciPy")) for it in cpu))
-    report.at_least(10, "GPU `fit` over JAX, worst", *(over(it["Python"], it.get("JAX")) for it in gpu))
-    report.at_most(2.5, "Time of `fit` in `auto` over `f32`, worst", *(it["`f32`"] / it["Python"] for it in cpu + gpu))
-    report.at_most(1.1, "Time of `fit` in Python over Rust, worst", *(it["Rust"] / it["Python"] for it in cpu + gpu))
+    on_gpu = device == "gpu"
+    cases = [
+        ("7x7 spots", problems.spots(1 << (20 if on_gpu else 16)), 500, 4096),
+        ("FLIM", problems.flim(copies=64 if on_gpu else 1), 100, 512),
+    ]
+    for name, curves, looped, mapped in cases if device in machine.devices() else []:
+        call = curves.call.using(device=device)
+        with Rig() as rig:
+            contenders = {
+                "Python": call.in_python(cost),
+                "Rust": call.in_rust(rig, cost),
+                "`f32`": call.using(precision="f32").in_python(cost),
+                "SciPy": scipy.fit(curves, looped) if scipy and not on_gpu else None,
+                "JAX": jax and jax.fit(curves, len(curves.data) if on_gpu else mapped, device),
+            }
+            found = rates(name, {way: it for way, it in contenders.items() if it})
+        measured.append(found)
+        table.append({"Curves": name, "Batch": len(curves.data)})
+        table[-1] |= {way: rate / 1e3 for way, rate in found.items()}
+        table[-1] |= {f"Over {peer}": over(found["Python"], found.get(peer)) for peer in ["SciPy", "JAX"]}
+    caption = """Thousands of fits a second, host to host. `f32` is `--precision f32`. JAX runs at most 20 steps of a
+vmapped Levenberg-Marquardt in `f32`, and gives no standard errors."""
+    where, goal, peer = ("GPU", 10, "JAX") if on_gpu else ("CPU", 50, "SciPy")
+    caption += "" if on_gpu else " SciPy's loop has one core and derivatives written by hand."
+    report.table(f"Fits on the {where}", caption, table)
+    report.at_least(goal, f"{where} `fit` over {peer}, worst", *(over(it["Python"], it.get(peer)) for it in measured))
+    for goal, what, other in [(2.5, "`auto` over `f32`", "`f32`"), (1.1, "Python over Rust", "Rust")]:
+        report.at_most(goal, f"Time of {where} `fit` in {what}, worst", *(it[other] / it["Python"] for it in measured))
 
 
-def against_shader(report: Report) -> float:
+def over_shader(report: Report) -> float:
     """manygrad's tolerance is set to the error that the hand-fused shader leaves."""
-    rows = shaders.batch(long=False) // 2
+    rows = shaders.batch(long=False)
     curves = problems.spots(rows)
     call, starts = curves.call.using(device="gpu", precision="f32"), curves.call.start
 
@@ -85,13 +88,14 @@ distance from the minimum, in standard errors. Only manygrad also computes stand
     return seconds["Hand-fused"] / seconds["Equal accuracy"]
 
 
-def shapes(report: Report) -> None:
+def shapes(report: Report, device: str) -> None:
     table: list[dict[str, Cell]] = []
     for rows, points in [(100_000, 100), (100, 100_000), (1, 10_000_000)]:
-        fit = problems.decays(rows, points).in_python(lambda results: results["params.tau"])
+        fit = problems.decays(rows, points).using(device=device).in_python(lambda results: results["params.tau"])
         check("a decay", {"the truth": np.full(rows, 1.5), "manygrad": fit.answer}, tolerance=0.05)
         table.append({"Curves": rows, "Points in each": points, "Milliseconds": race({"fit": fit.timer})["fit"] * 1e3})
-    report.table("Few long curves", "An exponential decay fitted to ten million points, cut up in three ways.", table)
+    caption = "An exponential decay fitted to ten million points, cut up in three ways."
+    report.table(f"Few long curves on the {device.upper()}", caption, table)
 
 
 def one_curve(call: Call) -> dict[str, float]:
@@ -113,9 +117,13 @@ def single_curves(report: Report) -> None:
     )
 
 
-def run(report: Report) -> None:
-    against_peers(report)
-    ratio = against_shader(report) if machine.adapter() else None
+def against_shader(report: Report) -> None:
+    ratio = over_shader(report) if machine.adapter() else None
     report.at_least(0.8, "`fit --precision f32` of spots over the hand-fused shader", ratio)
-    shapes(report)
+    if machine.adapter():
+        shapes(report, "gpu")
+
+
+def few_curves(report: Report) -> None:
+    shapes(report, "cpu")
     single_curves(report)

@@ -67,12 +67,13 @@ def copy_rate(workload: Workload, rows: int) -> float:
 def on_gpu(report: Report) -> None:
     table, loops, straight = [], [], []
     for workload in CLASSIC.values() if machine.has_hardware_gpu() else []:
-        rows = 1 << (17 if workload.long else 20)
+        rows = 1 << (18 if workload.long else 22 if workload.name == "kepler" else 20)
         found = measure(workload, rows, "gpu", set())
         ours, *peers = found.values()
         ratio = over(ours, max(filter(None, peers), default=None))
         share = over(ours, copy_rate(workload, rows)) if workload.name in STRAIGHT else None
-        table.append(row(workload, rows, found) | {"Share of copy bandwidth": share})
+        fast = Call.of("grad", workload, rows).using(device="gpu", math="fast").bench(rows)["resident_per_s"]
+        table.append(row(workload, rows, found) | {"Share of copy bandwidth": share, "`--math fast`": fast / 1e6})
         if share is None:
             loops.append(ratio)
         else:
@@ -82,6 +83,5 @@ def on_gpu(report: Report) -> None:
     report.at_least(1, "GPU straight-line gradients over twice the peers or 0.85 of a copy, worst", *straight)
 
 
-def run(report: Report) -> None:
+def classic(report: Report) -> None:
     on_cpu(report, list(CLASSIC.values()), slice(None), "Gradients")
-    on_gpu(report)

@@ -24,20 +24,16 @@ def measure(name: str, landscape: problems.Landscape, rows: int, device: str) ->
     return {way: len(it.answer) / seconds[way] for way, it in present.items()}
 
 
-def run(report: Report) -> None:
+def run(report: Report, device: str) -> None:
     table: list[dict[str, Cell]] = []
-    ratios: dict[str, list[float | None]] = {"cpu": [], "gpu": []}
-    for device in machine.devices():
-        for name, landscape in problems.landscapes().items():
-            rows = 4096 if device == "cpu" else 65_536
-            found = measure(name, landscape, rows, device)
-            ahead = {peer: over(found["manygrad"], found.get(peer)) for peer in ["SciPy", "optimistix"]}
-            ratios[device].append(ahead["SciPy" if device == "cpu" else "optimistix"])
-            table.append({"Problem": name, "Device": device, "Batch": rows, **found})
-            table[-1] |= {f"Over {peer}": ratio for peer, ratio in ahead.items()}
-    caption = (
-        "Minimizations a second by L-BFGS, from random starts. SciPy's loop has one core and a hand-derived gradient."
-    )
-    report.table("Minimizations", caption, table)
-    report.at_least(50, "CPU `minimize` over a SciPy loop, worst", *ratios["cpu"])
-    report.at_least(5, "GPU `minimize` over optimistix, worst", *ratios["gpu"])
+    ratios: list[float | None] = []
+    rows, goal, rival = (4096, 50, "SciPy") if device == "cpu" else (65_536, 5, "optimistix")
+    for name, landscape in problems.landscapes().items() if device in machine.devices() else []:
+        found = measure(name, landscape, rows, device)
+        ahead = {peer: over(found["manygrad"], found.get(peer)) for peer in ["SciPy", "optimistix"]}
+        ratios.append(ahead[rival])
+        table.append({"Problem": name, "Batch": rows, **found} | {f"Over {peer}": it for peer, it in ahead.items()})
+    caption = "Minimizations a second by L-BFGS from random starts, host to host. optimistix works in `f32` alone."
+    caption += " SciPy's loop has one core and a hand-derived gradient." if device == "cpu" else ""
+    report.table(f"Minimizations on the {device.upper()}", caption, table)
+    report.at_least(goal, f"{device.upper()} `minimize` over {rival}, worst", *ratios)

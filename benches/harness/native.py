@@ -16,11 +16,15 @@ from .workloads import ROOT, Array, Arrays
 
 SCRATCH = tempfile.TemporaryDirectory(prefix="manygrad-bench-")
 NUMBERS = itertools.count()
+#: A folder with both programs, for a machine that has no cargo.
+BUILT: Path | None = None
 
 
 @cache
 def programs() -> dict[str, str]:
     """Builds both programs, and gives their paths."""
+    if BUILT:
+        return {name: str(BUILT.resolve() / name) for name in ["manygrad", "rig"]}
     build = ["cargo", "build", "--release", "-p", "manygrad", "-p", "manygrad-benches", "--message-format=json"]
     lines = subprocess.run(build, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     return {it["target"]["name"]: it["executable"] for it in map(json.loads, lines) if it.get("executable")}

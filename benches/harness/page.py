@@ -12,8 +12,12 @@ START, END = "<!-- benches/run.py writes from here -->\n", "<!-- to here -->\n"
 PLOT = "speed.svg"
 
 
-def hardware(reports: list[Report]) -> str:
-    return " ".join(dict.fromkeys(it.hardware for it in reports))
+def hardware(reports: list[Report]) -> list[str]:
+    """Each machine, after the sections that ran on it."""
+    sections: dict[str, list[str]] = {}
+    for report in reports:
+        sections.setdefault(report.hardware, []).append(f"`{report.section}`")
+    return [f"{', '.join(names)}: {machine}" for machine, names in sections.items()]
 
 
 def text(reports: list[Report]) -> str:
@@ -21,7 +25,8 @@ def text(reports: list[Report]) -> str:
     failures = [f"**Section `{it.section}` stopped: {it.failure}**\n" for it in reports if it.failure]
     plot = f"![The margin by which each target is met or missed]({PLOT})\n"
     tables = [table for it in reports for table in it.tables]
-    return "\n".join(["## Targets\n", f"{hardware(reports)}\n", *failures, targets, plot, "## Measurements\n", *tables])
+    machines = "".join(f"- {it}\n" for it in hardware(reports))
+    return "\n".join(["## Targets\n", machines, *failures, targets, plot, "## Measurements\n", *tables])
 
 
 def plot(reports: list[Report], path: Path) -> None:
@@ -39,7 +44,7 @@ def plot(reports: list[Report], path: Path) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
     axes.tick_params(labelsize=9)
-    figure.suptitle(hardware(reports), fontsize=9, wrap=True)
+    figure.suptitle("\n".join(hardware(reports)).replace("`", ""), fontsize=9, wrap=True)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": PLOT}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 

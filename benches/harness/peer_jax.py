@@ -10,7 +10,7 @@ import numpy as np
 
 from . import models
 from .problems import Curves
-from .timing import Contender, Forms, stopwatch
+from .timing import Contender, Forms, queued, stopwatch
 from .workloads import ALL, SAMPLES, Array
 
 Function = Callable[..., Any]
@@ -174,6 +174,8 @@ def contender(form: Function, columns: list[Array], device: str) -> Contender:
     """A function that gives a value and a vector. Its inputs and results stay on the device."""
     compiled, inputs = batched(form), jax.device_put(columns, devices()[device])
     answer = jax.device_get(jnp.vstack(compiled(*inputs))).T
+    if device == "gpu":
+        return Contender(queued(lambda: compiled(*inputs), jax.block_until_ready), answer)
     return Contender(stopwatch(lambda: jax.block_until_ready(compiled(*inputs))), answer)
 
 

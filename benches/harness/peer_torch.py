@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from . import models
-from .timing import Contender, Forms, stopwatch
+from .timing import Contender, Forms, queued
 from .workloads import SAMPLES, Array
 
 
@@ -17,7 +17,7 @@ def contender(kernel: Callable[[Any], Any], columns: Array, place: str) -> Conte
     batched = torch.func.vmap(torch.func.grad_and_value(kernel), in_dims=1, out_dims=(1, 0))
     compiled, x = torch.compile(batched, dynamic=False), torch.tensor(columns, device=place)
     answer = torch.vstack(compiled(x)[::-1]).T.cpu().numpy()
-    return Contender(stopwatch(lambda: (compiled(x), torch.get_device_module(place).synchronize())), answer)
+    return Contender(queued(lambda: compiled(x), lambda _: torch.get_device_module(place).synchronize()), answer)
 
 
 def gradients(name: str, columns: list[Array], device: str) -> Forms:

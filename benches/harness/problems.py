@@ -64,12 +64,13 @@ def spots(rows: int) -> Curves:
     return Curves(call, residuals, slopes)
 
 
-def flim() -> Curves:
+def flim(copies: int) -> Curves:
     """Real photon counts: two lifetimes within bounds, by maximum likelihood."""
     folder = ROOT / "examples/data/flim"
     problem = json.loads((folder / "problem.json").read_text())
     t, data, starts = (np.load(folder / f"{name}.npy") for name in ["x", "y", "start"])
     t, data, starts = t.astype(np.float32), data.reshape(-1, len(t)), starts.reshape(-1, 5).astype(np.float32)
+    data, starts = np.tile(data, (copies, 1)), np.tile(starts, (copies, 1))
 
     def deviation(m: Any, mean: Any, counts: Any) -> Any:
         half = mean - counts + counts * m.log(m.maximum(counts, 1) / mean)

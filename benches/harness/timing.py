@@ -1,8 +1,10 @@
 """Timing contenders side by side, and checking that they computed the same thing."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -41,6 +43,19 @@ def stopwatch(work: Callable[[], object]) -> Timer:
         return time.perf_counter() - start
 
     return timer
+
+
+def queued(launch: Callable[[], object], wait: Callable[[object], object]) -> Timer:
+    """For work on a GPU. A short launch is repeated before one wait, so that waiting does not count."""
+
+    def seconds_each(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            last = launch()
+        wait(last)
+        return (time.perf_counter() - start) / repeats
+
+    return partial(seconds_each, min(math.ceil(0.02 / seconds_each(1)), 200))
 
 
 def race(timers: Mapping[str, Timer]) -> dict[str, float]:

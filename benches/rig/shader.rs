@@ -136,7 +136,11 @@ pub fn transfer(request: &Request) -> Result<Job> {
     let [inputs, outputs] =
         [up_bytes, down_bytes].map(|bytes| gpu.buffer(bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST));
     if request.text("kind")? == "copy" {
-        return Ok(Box::new(move || gpu.copy(&inputs, &outputs)));
+        const REPEATS: u32 = 32;
+        let copies = move |encoder: &mut CommandEncoder| {
+            (0..REPEATS).for_each(|_| encoder.copy_buffer_to_buffer(&inputs, 0, &outputs, 0, up_bytes));
+        };
+        return Ok(Box::new(move || Ok(gpu.run(&copies)? / f64::from(REPEATS))));
     }
     let up = gpu.buffer(up_bytes, Usage::MAP_WRITE | Usage::COPY_SRC);
     let down = gpu.buffer(down_bytes, Usage::MAP_READ | Usage::COPY_DST);
