@@ -54,6 +54,8 @@ mod manual {
     pages! {
         readme "../README.md",
         embedding "../docs/embedding.md",
+        kernels "../docs/kernels.md",
+        derivatives "../docs/derivatives.md",
         fitting "../docs/fitting.md",
         minimizing "../docs/minimizing.md",
     }

@@ -183,7 +183,7 @@ class _Run:
                 refuse_not_finite(name, array, allow_infinity=not self.check_finite)
         has_gaps = not self.check_finite or type(y) is not np.ndarray or (is_array and type(x) is not np.ndarray)
         y, sigma = numeric(y, "ydata"), sigma if sigma is None else numeric(sigma, "sigma")
-        if sigma is not None and not self.is_covariance and sigma.size and sigma.min() < 0:
+        if sigma is not None and not self.is_covariance and (sigma < 0).any():
             sigma = abs(sigma)
         if is_array or (has_gaps and hasattr(x, "to_numpy") and x.ndim == 1):
             x = numeric(x, "xdata")

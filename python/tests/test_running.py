@@ -69,3 +69,17 @@ def test_a_fork_runs_after_its_parent_has():
     child.start()
     assert ours.poll(60)
     assert_array_equal(ours.recv(), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_is_refused_its_parents_gpu():
+    def in_child():
+        with pytest.raises(mg.DeviceError, match="spawn"):
+            SPIN.eval(x=1.0, n=1, device="gpu")
+
+    SPIN.eval(x=1.0, n=1, device="gpu")
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special as sp
 import scipy.stats
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import manygrad as mg
 from manygrad._trace.ufuncs import UFUNCS
@@ -96,6 +96,8 @@ OF_A_VECTOR = {
     "convolve": lambda v: np.convolve(v, [1, 2, 4], "same") + np.convolve(W.ravel(), v)[3:7],
     "interp": lambda v: np.interp(v, [0.7, 1, 1.8], [3, -1, 2]) + np.interp(1.5, [0, 1, 2, 3], v),
     "polyval": lambda v: np.polyval(v, 0.7) + np.polyval([1, 2, 3], v) + np.sinc(v),
+    "weights": lambda v: np.average(v, weights=v * v) + np.average(W * v, 0, [1, 2, 4]) + np.nansum(v * [1, np.nan, 1, 1]),
+    "ends": lambda v: np.diff(v, prepend=0) * np.diff(v, append=v[:1]) + math.log(v[0], 3),
     "traced index": lambda v: v[np.floor(v[0] * 2).astype(int) - 1],
     "long sum": lambda v: np.sum(np.cos(np.linspace(0, 9, 500) * v[0]) * v[1]),
     "long products": lambda v: np.sin(np.ones((2, 40)) @ np.tanh(np.cos(np.arange(160.0)).reshape(40, 4) @ v)),
@@ -118,6 +120,30 @@ def test_values_and_slopes_are_numpys(name, random):
     assert_allclose(r.value, [plain(v) for v in batch], 1e-11, 1e-13)
     slopes = [np.stack([plain(v + h) - plain(v - h) for h in 1e-6 * np.eye(4)], -1) / 2e-6 for v in batch]
     assert_allclose(r.grad["v"], slopes, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.interp(x, [0, 1, 2, 2], [0, 1, 2, 5]),
+        lambda x: np.interp(x, [1], [4]),
+        lambda x: np.nan_to_num(x * np.inf),
+        lambda x: np.round(x * 100, -5),
+        lambda x: np.floor(np.cbrt(x)),
+        lambda x: np.clip(x, np.nan, 1),
+    ],
+)
+def test_edges_are_numpys(function, dtype):
+    x = np.array([-1, 2, 27, 64, 1000], dtype)
+    assert_array_equal(mg.Kernel(function).eval(x).value, function(x))
+
+
+def test_sinc_has_its_derivatives_near_zero():
+    x = np.float32([1e-5, 3.3e-4, 1e-2])
+    r = mg.Kernel(np.sinc).hessian(x)
+    assert_allclose(r.grad["x"], -(np.pi**2) * x / 3, 1e-3)
+    assert_allclose(r.hessian["x", "x"], -(np.pi**2) / 3, 1e-3)
 
 
 def test_a_traced_loop_runs_on_a_gpu(random):

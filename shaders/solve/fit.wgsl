@@ -25,7 +25,7 @@ struct State {
     radius: f32,
     iterations: f32,
     status: f32,
-    // 1 once a robust loss is within a standard error of its minimum.
+    // 1 once a robust loss is within a standard error of its minimum, and 2 once `x` was reached by a pass that knew so.
     near: f32,
 }
 
@@ -36,6 +36,8 @@ struct Solver {
     started: bool,
     // Where the next pass is wanted.
     trial: Vector,
+    // Whether that is along a kink. A round cannot end there, since the state does not say so.
+    sliding: bool,
 }
 
 struct Outcome {
@@ -67,8 +69,34 @@ fn judge(s: ptr<function, Solver>, tried: ptr<function, Sums>, finite: bool) -> 
     return verdict.better;
 }
 
-// Ends the fit, or proposes its next trial.
-fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool) {
+// A trial that failed may have crossed a kink, where the slopes jump from those at `x` to those `beyond`. The shortest blend
+// of the two leads along the kink, and is zero at a minimum on it. This turns `newton` that way if it helps, and gives the
+// square of the way still to go.
+fn follow_kink(s: ptr<function, Solver>, f: ptr<function, Factor>, beyond: Vector, newton: ptr<function, Vector>, variance: f32) -> f32 {
+    let step = difference((*s).trial, (*s).state.x);
+    let reach = inner(step, curvature_times(&(*s).sums, step));
+    let jump = difference((*s).sums.downhill, beyond);
+    let leap = inverse_form(f, jump);
+    if !((leap > 100.0 * reach) & (reach < 1e-3 * variance)) { return infinity(); }
+
+    let share = clamp(inner(*newton, jump) / leap, 0.0, 1.0);
+    var blend: Vector;
+    for (var j = 0; j < N; j++) { blend[j] = (*s).sums.downhill[j] - share * jump[j]; }
+    let rest = inverse_form(f, blend);
+    // Rounding keeps a fit from following a kink any closer than this.
+    let is_level = (rest < 1e-5 * variance) & (leap > 1e-4 * variance);
+    (*s).sliding = (rest > reach) & !is_level;
+    if (*s).sliding {
+        *newton = solve(f, blend);
+        (*s).state.radius *= 4.0;
+        let part = min((*s).state.radius / norm(scaled((*s).state.scale, *newton)), 1.0);
+        for (var j = 0; j < N; j++) { (*newton)[j] *= part; }
+    }
+    return select(max(rest, reach), 0.0, is_level & (reach < 1e-8 * variance));
+}
+
+// Ends the fit, or proposes its next trial. If the last one `failed`, it had the slopes `beyond`.
+fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool, failed: bool, beyond: Vector) {
     let x = (*s).state.x;
     let cost = abs((*s).sums.cost);
     let diagonal = curvature_diagonal(&(*s).sums);
@@ -90,11 +118,16 @@ fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool) {
     let sizes = squared_sizes(s);
     let rounding = epsilon() * epsilon() * sizes.y;
     let wanted = select(tolerance, max(tolerance, start_tolerance), is_start);
-    let arrived = (gain <= wanted * wanted * variance) & was_near;
-    if gain <= variance { (*s).state.near = 1.0; }
+    var newton = solve(&f, (*s).sums.downhill);
+    var left = gain;
+    let was_sliding = (*s).sliding;
+    (*s).sliding = false;
+    if failed & !was_sliding { left = min(gain, follow_kink(s, &f, beyond, &newton, variance)); }
+    let arrived = (left <= wanted * wanted * variance) & was_near;
+    if left <= variance { (*s).state.near = max((*s).state.near, 1.0); }
 
     let region = Region((*s).state.scale, (*s).state.radius);
-    (*s).trial = trust_trial(&(*s).sums, region, x, free, solve(&f, (*s).sums.downhill), true);
+    (*s).trial = trust_trial(&(*s).sums, region, x, free, newton, true);
     var moves = false;
     var dropped = false;
     var unseen = false;
@@ -118,8 +151,9 @@ fn examine(s: ptr<function, Solver>, is_start: bool, was_near: bool) {
     }
 }
 
+// For the next pass. The first of a round repeats the one that reached `x`.
 fn is_near(s: ptr<function, Solver>) -> bool {
-    return ((*s).state.near == 1.0) | (loss() == SQUARES) | (loss() == POISSON);
+    return ((*s).state.near > f32(!(*s).started)) | (loss() == SQUARES) | (loss() == POISSON);
 }
 
 // Takes the sums at `trial`.
@@ -146,6 +180,7 @@ fn consume(s: ptr<function, Solver>, tried: ptr<function, Sums>) {
     if better {
         (*s).state.x = (*s).trial;
         (*s).sums = *tried;
+        if was_near { (*s).state.near = 2.0; }
     }
 
     // Squares of data this small would be lost to underflow.
@@ -156,7 +191,7 @@ fn consume(s: ptr<function, Solver>, tried: ptr<function, Sums>) {
     } else if (!finite | faint) & !(*s).started {
         (*s).state.status = NOT_FINITE;
     } else {
-        examine(s, is_start, was_near);
+        examine(s, is_start, was_near, finite & !better, (*tried).downhill);
     }
     (*s).started = true;
 }
@@ -223,7 +258,7 @@ fn report(s: ptr<function, Solver>) -> Outcome {
 fn fit(state: State) -> Outcome {
     var s = begin(state);
     var tried: Sums;
-    for (var passes = 0u; (passes <= budget) & (s.state.status == RUNNING); passes++) {
+    for (var passes = 0u; ((passes <= budget) | s.sliding) & (s.state.status == RUNNING); passes++) {
         add_up(&tried, s.trial, is_near(&s));
         consume(&s, &tried);
     }
@@ -238,7 +273,7 @@ fn begin_long(state: State) -> Solver {
 
 fn add_up_piece(trial: Vector, near: f32) -> Sums {
     var sums: Sums;
-    add_up(&sums, trial, near == 1.0);
+    add_up(&sums, trial, near > 0.0);
     return sums;
 }
 

@@ -147,6 +147,8 @@ fn consume(s: ptr<function, State>, tried: ptr<function, Sums>) {
         let descends = inner((*tried).downhill, step) > 0.0;
         better = finite & select(fall > noise, descends & (fall > -noise), phase == BEYOND) & (phase != PROOF);
         if finite & !better & (phase == BEYOND) { (*s).status = CONVERGED; }
+        // Nothing has had any slope, so this may as well be a plateau far above the minimum.
+        if (phase == ASIDE) & ((*s).steepest == 0.0) & (fall == 0.0) & (largest((*tried).downhill) == 0.0) { (*s).status = STALLED; }
         if phase == PROOF { (*s).status = select(STALLED, CONVERGED, finite & (fall <= noise) & is_rounding(s, tried)); }
     }
     learn(s, tried, step, better & (phase != START));

@@ -8,4 +8,5 @@ mod lanes;
 pub mod reference;
 mod rows;
 
+pub use crew::together;
 pub use lanes::Lanes;

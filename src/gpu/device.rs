@@ -1,6 +1,6 @@
 //! Finding and opening adapters, and turning whatever goes wrong on one into a [`GpuError`].
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
@@ -43,12 +43,21 @@ impl AdapterInfo {
 
 /// Every adapter, best first. `WGPU_BACKEND` limits the back ends.
 pub fn adapters() -> Vec<AdapterInfo> {
-    ranked().iter().map(AdapterInfo::of).collect()
+    if is_fork() { Vec::new() } else { ranked().iter().map(AdapterInfo::of).collect() }
+}
+
+/// The process that first used a driver.
+static OWNER: OnceLock<u32> = OnceLock::new();
+
+/// A fork has a driver's locks but none of its threads, so any call may hang.
+fn is_fork() -> bool {
+    OWNER.get().is_some_and(|&owner| owner != std::process::id())
 }
 
 fn ranked() -> Vec<wgpu::Adapter> {
     static INSTANCE: LazyLock<wgpu::Instance> =
         LazyLock::new(|| wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()));
+    OWNER.get_or_init(std::process::id);
     let mut adapters = block_on(INSTANCE.enumerate_adapters(wgpu::Backends::all()));
     adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
         DeviceType::DiscreteGpu => 0,
@@ -116,6 +125,9 @@ pub struct Gpu {
 impl Gpu {
     /// The chosen device. Each choice is tried once in a process, and again after its device is lost.
     pub fn open(choice: &Choice) -> Result<Arc<Self>, GpuError> {
+        if is_fork() {
+            return Err(GpuError::Forked);
+        }
         let mut opened = lock(opened());
         opened.retain(|(_, gpu)| !gpu.as_ref().is_ok_and(|gpu| gpu.is_lost()));
         if let Some((_, gpu)) = opened.iter().find(|(known, _)| known == choice) {
@@ -128,11 +140,17 @@ impl Gpu {
 
     /// Whether [`Gpu::open`] would give a device at no cost.
     pub fn is_open(choice: &Choice) -> bool {
-        lock(opened()).iter().any(|(known, gpu)| known == choice && gpu.as_ref().is_ok_and(|gpu| !gpu.is_lost()))
+        !is_fork()
+            && lock(opened()).iter().any(|(known, gpu)| known == choice && gpu.as_ref().is_ok_and(|gpu| !gpu.is_lost()))
     }
 
     pub fn info(&self) -> &AdapterInfo {
         &self.info
+    }
+
+    /// Whether its driver ends long loops early.
+    pub fn cuts_loops(&self) -> bool {
+        self.quirks.cuts_loops
     }
 
     /// Whether the device is gone, and with it every pipeline that was built on it.

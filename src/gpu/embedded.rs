@@ -106,7 +106,9 @@ impl Recorder {
                 Binding::Status => part(&status),
                 Binding::Input(port) => part(&inputs[port]),
                 Binding::Output(port) => part(&outputs[port]),
-                Binding::Inputs | Binding::Shared | Binding::Outputs => unreachable!("the ports are separate"),
+                Binding::Inputs | Binding::Narrow | Binding::Shared | Binding::Outputs => {
+                    unreachable!("the ports are separate")
+                }
             });
             Ok((group, scratch))
         })?;

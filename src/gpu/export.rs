@@ -171,7 +171,9 @@ fn manual(program: &Program, lowered: &Lowered, language: Language, notes: &str)
             Binding::Status => "read-write storage, a u32 status word for each row".into(),
             Binding::Scratch if lowered.grows => "read-write storage, rows * capacity words of scratch".into(),
             Binding::Scratch => format!("read-write storage, rows * {} words of scratch", lowered.scratch),
-            Binding::Inputs | Binding::Input(_) => format!("read-only storage, the inputs{}", inputs(false)),
+            Binding::Inputs | Binding::Narrow | Binding::Input(_) => {
+                format!("read-only storage, the inputs{}", inputs(false))
+            }
             Binding::Shared => format!("read-only storage, the inputs that all rows share{}", inputs(true)),
             Binding::Outputs | Binding::Output(_) => {
                 format!("read-write storage, the results{}", program.outputs.iter().map(block).collect::<String>())

@@ -106,10 +106,18 @@ impl<'a, W: Word> Job<'a, W> {
         let partials = count.div_ceil(SUM_GROUP) * self.output_width();
         let summing = self.sum.map(|sum| (sum, sum.launch(partials as u32, &[0, count as u32], 0, sum.wave(0, 0))));
 
-        let mut uploads = vec![
-            (Role::Params, vec![Upload::Bytes(bytemuck::cast_slice(&launch.params))]),
-            (Role::Inputs, self.sources(false).map(|source| Upload::Rows(source, rows.clone())).collect()),
-        ];
+        let (mut words, mut narrow) = (Vec::new(), Vec::new());
+        for (port, &source) in self.pipeline.inputs.iter().zip(self.inputs).filter(|(port, _)| !port.shared) {
+            let Some(kind) = port.narrow else {
+                words.push(Upload::Rows(source, rows.clone()));
+                continue;
+            };
+            let spare = (count * source.width() * kind.bytes()).wrapping_neg() % size_of::<u32>();
+            narrow.extend([Upload::Stored(source, rows.clone(), kind), Upload::Bytes(&[0; size_of::<u32>()][..spare])]);
+        }
+        let mut uploads =
+            vec![(Role::Params, vec![Upload::Bytes(bytemuck::cast_slice(&launch.params))]), (Role::Inputs, words)];
+        uploads.extend((!narrow.is_empty()).then_some((Role::Narrow, narrow)));
         let tables: Vec<W>;
         if self.chunks == 0 {
             tables = self.pipeline.shader.tables.iter().map(|&item| W::encode(item)).collect();
@@ -176,6 +184,7 @@ impl<'a, W: Word> Job<'a, W> {
                 Binding::Status => Role::Status,
                 Binding::Scratch => Role::Scratch,
                 Binding::Inputs | Binding::Input(_) => Role::Inputs,
+                Binding::Narrow => Role::Narrow,
                 Binding::Shared => Role::Shared,
                 Binding::Outputs | Binding::Output(_) => Role::Outputs,
             })

@@ -13,13 +13,16 @@ pub struct Quirks {
     pub cuts_loops: bool,
     /// It compiles the shader again for each dispatch if a uniform bounds a loop.
     pub inlines_uniforms: bool,
+    /// It can take minutes to compile many loops whose counts it knows, or many computed indices into variables.
+    pub compiles_slowly: bool,
     /// The workgroup memory for rows to pass through, if it is slow for neighbouring threads to touch distant words.
     pub tile_bytes: usize,
 }
 
 impl Quirks {
     /// For a driver that has not been tested.
-    pub const ALL: Self = Self { loose_min_max: true, cuts_loops: true, inlines_uniforms: false, tile_bytes: 0 };
+    pub const ALL: Self =
+        Self { loose_min_max: true, cuts_loops: true, inlines_uniforms: false, compiles_slowly: false, tile_bytes: 0 };
 }
 
 /// The operations in `called` are left as they are on floats.
@@ -117,7 +120,14 @@ impl Legalize<'_> {
                 let greatest = Scalar::of(b[near].ty, f64::INFINITY);
                 let (limit, greatest) = (b.float(greatest.to_f64()), b.scalar(greatest));
                 let beyond = b.le(limit, x);
-                b.select(beyond, greatest, near)
+                let (saturated, is_number, zero) =
+                    (b.select(beyond, greatest, near), equal(b, x, x), b.zero(b[near].ty));
+                b.select(is_number, saturated, zero)
+            }
+            (Op::ToI32 | Op::ToU32, Ty::Float) => {
+                let (near, is_number) = (b.op(op, args), b.with(Op::Le, x, f64::INFINITY));
+                let zero = b.zero(b[near].ty);
+                b.select(is_number, near, zero)
             }
             _ => b.op(op, args),
         }

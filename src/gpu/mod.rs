@@ -44,6 +44,9 @@ pub enum GpuError {
     /// The driver would not open the adapter.
     #[error("the GPU could not be opened ({0}); update its driver, or use the device `cpu`")]
     Open(String),
+    /// Drivers do not survive a fork.
+    #[error("this process is a fork of one that has used a GPU driver; start it by `spawn`, or use the device `cpu`")]
+    Forked,
     /// The named adapter failed the self-test.
     #[error("the driver of {0} mishandles infinity or NaN; use the device `cpu`, or `gpu` to accept that")]
     Unreliable(String),

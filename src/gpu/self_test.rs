@@ -31,7 +31,13 @@ pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     let tile_bytes = if gpu.info().software { 0 } else { workgroup_bytes.min(TILE_BYTES) };
     // The versions of lavapipe that cut loops are those that inline uniforms.
     let (loose_min_max, cuts_loops) = (short & LOOSE_MIN_MAX != 0, long == UNFINISHED);
-    let quirks = Quirks { loose_min_max, cuts_loops, inlines_uniforms: cuts_loops, tile_bytes };
+    let quirks = Quirks {
+        loose_min_max,
+        cuts_loops,
+        inlines_uniforms: cuts_loops,
+        compiles_slowly: gpu.info().software,
+        tile_bytes,
+    };
     // Software drivers use the CPU's own arithmetic.
     let f64 = gpu.info().f64 && (gpu.info().software || has_true_f64(gpu).unwrap_or(false));
     Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks, f64 })

@@ -145,7 +145,6 @@ fn wrong_results<W: Word>(types: &[Ty]) -> Vec<String> {
             let want = op.eval(&row, W::PRECISION);
             let (got, want, x) = (word.decode(want.ty()).to_f64(), want.to_f64(), row[0].to_f64());
             let free = match op {
-                Op::ToI32 | Op::ToU32 => x.is_nan(),
                 Op::Mantissa | Op::Exponent => !x.is_finite(),
                 Op::FromBits => want.abs() < f32::MIN_POSITIVE.into(),
                 // Drivers fold a product with a constant zero, and may leave the product in an `fma` unrounded.

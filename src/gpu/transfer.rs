@@ -11,7 +11,7 @@ use super::device::lock;
 #[cfg(test)]
 use super::fault::{self, Fault};
 use super::{Gpu, GpuError};
-use crate::ir::{Source, Word};
+use crate::ir::{Narrow, Source, Word};
 
 /// Copies are shared among threads in pieces of this many bytes, which also fit a core's cache.
 const PIECE: usize = 256 << 10;
@@ -28,6 +28,7 @@ pub enum Role {
     Status,
     Scratch,
     Inputs,
+    Narrow,
     Shared,
     Outputs,
     SumParams,
@@ -97,6 +98,8 @@ pub struct Workspace {
 pub enum Upload<'a, W> {
     Bytes(&'a [u8]),
     Rows(&'a dyn Source<W>, Range<usize>),
+    /// Rows as a narrow source holds them.
+    Stored(&'a dyn Source<W>, Range<usize>, Narrow),
 }
 
 impl<W: Word> Upload<'_, W> {
@@ -104,6 +107,7 @@ impl<W: Word> Upload<'_, W> {
         match self {
             Self::Bytes(bytes) => bytes.len(),
             Self::Rows(source, rows) => rows.len() * source.width() * size_of::<W>(),
+            Self::Stored(source, rows, kind) => rows.len() * source.width() * kind.bytes(),
         }
     }
 
@@ -112,13 +116,19 @@ impl<W: Word> Upload<'_, W> {
         let (source, rows) = match self {
             _ if to.is_empty() => return,
             Self::Bytes(bytes) => return to.copy_from_slice(bytes),
-            Self::Rows(source, rows) => (source, rows.clone()),
+            Self::Rows(source, rows) | Self::Stored(source, rows, _) => (source, rows.clone()),
         };
         if to.len() > 2 * PIECE && rows.len() > 1 {
             let middle = rows.start + rows.len() / 2;
-            let (first, second) = to.split_at(rows.len() / 2 * source.width() * size_of::<W>());
-            let half = |rows, to| Self::Rows(*source, rows).write(to);
+            let cut = rows.len() / 2 * (to.len() / rows.len());
+            let (first, second) = to.split_at(cut);
+            let half = |rows, to| match *self {
+                Self::Stored(_, _, kind) => Self::Stored(*source, rows, kind).write(to),
+                _ => Self::Rows(*source, rows).write(to),
+            };
             rayon::join(|| half(rows.start..middle, first), || half(middle..rows.end, second));
+        } else if let Self::Stored(..) = self {
+            source.stored(rows, &mut |run| to.split_off(..run.len()).expect("the rows fit").copy_from_slice(run));
         } else if let Some(words) = source.borrow(rows.clone()) {
             to.copy_from_slice(bytemuck::cast_slice(words));
         } else {
@@ -254,7 +264,9 @@ impl Workspace {
         while awaited > 0 {
             // Whichever thread waits on the device runs the callbacks, so ours may be a moment behind.
             gpu.wait(flight.submission)?;
-            while let Ok(result) = flight.mapped.recv_timeout(Duration::from_millis(1)) {
+            while awaited > 0
+                && let Ok(result) = flight.mapped.recv_timeout(Duration::from_millis(1))
+            {
                 result.map_err(refused)?;
                 awaited -= 1;
             }

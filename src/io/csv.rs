@@ -228,7 +228,9 @@ impl<'a> Rows<'a> {
         let Some(number) = plain.or_else(|| unusual_number(text)) else {
             let fix = match row.numbers() {
                 0 if row.len() > 1 => "if this is a line of units or notes, remove it",
-                _ => "write digits with no unit or thousands separator, or leave a missing value empty",
+                _ => {
+                    "write digits with no unit or thousands separator and a date as a number, or leave a missing value empty"
+                }
             };
             let text: String = String::from_utf8_lossy(cell).chars().take(40).collect();
             return Err(self.fault(row.end, format!("`{text}` in column {} is not a number; {fix}", column + 1)));

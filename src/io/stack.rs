@@ -251,13 +251,19 @@ fn stack_axes(description: &str, pages: usize, samples: usize) -> Result<Vec<Axi
     if description.contains("<OME") && description.contains("Pixels") {
         return ome_axes(description, samples);
     }
-    // tifffile records the array's shape.
+    // tifffile records the array's shape, and may name its axes.
     let recorded = serde_json::from_str::<serde_json::Value>(description).unwrap_or_default();
     let shape: Vec<usize> = serde_json::from_value(recorded["shape"].clone()).unwrap_or_default();
     let leading = &shape[..shape.len().saturating_sub(2 + usize::from(samples > 1))];
     let fits = recorded["truncated"] == true
         || leading.iter().try_fold(1usize, |count, &length| count.checked_mul(length)) == Some(pages);
-    Ok(if fits { leading } else { std::slice::from_ref(&pages) }.iter().map(|&length| ('Q', length)).collect())
+    let letters =
+        recorded["axes"].as_str().unwrap_or_default().chars().map(|it| if "TZC".contains(it) { it } else { 'Q' });
+    Ok(if fits {
+        letters.chain(std::iter::repeat('Q')).zip(leading.iter().copied()).collect()
+    } else {
+        vec![('Q', pages)]
+    })
 }
 
 fn ome_axes(description: &str, samples: usize) -> Result<Vec<Axis>, Cause> {

@@ -173,11 +173,21 @@ pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
         let is_full = row.len() == width && (starts_like_data || 2 * row.numbers() >= width);
         !row.is_comment() && is_full || row.cells().all(is_number)
     };
-    let mut above = rows
-        .sample
-        .iter()
-        .position(is_data)
-        .ok_or("there are no numbers near the top of the file; remove long titles")?;
+    let mut above = rows.sample.iter().position(is_data).ok_or(match rows.sample.len() {
+        0 => "the file is empty; it needs numbers",
+        _ => "there are no numbers near the top of the file; remove long titles",
+    })?;
+    // pandas names the columns of a frame that has no names by their numbers.
+    if let [first, _, ..] = &rows.sample[above..] {
+        let counts_from =
+            |start| first.cells().skip(start).zip(0..).all(|(cell, at)| cell == at.to_string().as_bytes());
+        if width > 1 && first.cell(0).is_empty() && counts_from(1) {
+            above += 1;
+        } else if above == 0 && width > 2 && counts_from(0) {
+            let fix = "remove it if it is a header, or write its 0 as 0.0";
+            return Err(rows.fault(first.end, format!("`0,1,2…` may be the columns' numbers or data; {fix}")));
+        }
+    }
     // In a file of one column, an empty row under a title is written as a missing value is.
     while let [gap, next, ..] = &rows.sample[above..]
         && gap.used() == 0
@@ -204,7 +214,7 @@ pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
     let (labels, columns): (Vec<_>, Vec<_>) = (usize::from(is_numbered)..width).partition(is_labels);
     // The first row may be a header all the same, as `well,0,5,10` is.
     if let (Some(column), None) = (labels.first(), header) {
-        let fix = "remove that column, or give the file a header of names that are not numbers";
+        let fix = "give the file a header of names that are not numbers, or remove that column and any header";
         return Err(rows.fault(body[0].end, format!("column {} holds text; {fix}", column + 1)));
     }
     let mut used = header.map_or(1, Row::used);

@@ -71,7 +71,9 @@ pub fn read_value(text: &str, pages: Pages) -> Result<Loaded, Error> {
     if let Some(reference) = Reference::parse(text) {
         return reference.read(pages).map_err(|cause| Error::at(reference.path, cause));
     }
-    let array = if text.starts_with('[') {
+    let array = if text.contains("[[") && Reference::parse(&text[..text.find('[').unwrap_or(0)]).is_some() {
+        Err("an index cannot be a list; write it like [0] or [2:10:2]".into())
+    } else if text.starts_with('[') {
         json_array(text)
     } else {
         let fix = "write a list like [1,2,3], and convert another kind of file with numpy.save";

@@ -78,6 +78,20 @@ impl Word for f64 {
     }
 }
 
+/// A type that takes fewer bytes than a word, in which floats may travel to a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Narrow {
+    U8,
+    U16,
+    F32,
+}
+
+impl Narrow {
+    pub fn bytes(self) -> usize {
+        1 << self as usize
+    }
+}
+
 /// The rows of one input port, converted on demand so that a batch is never copied whole. A shared port has only row 0.
 pub trait Source<W>: Sync {
     /// The words in a row.
@@ -89,6 +103,16 @@ pub trait Source<W>: Sync {
     /// The rows, if they already lie in memory as [`Source::fill`] would write them.
     fn borrow(&self, _rows: Range<usize>) -> Option<&[W]> {
         None
+    }
+
+    /// The type that its rows have in memory, if that is narrow.
+    fn narrow(&self) -> Option<Narrow> {
+        None
+    }
+
+    /// Shows the bytes of some rows of a narrow source, a run at a time.
+    fn stored(&self, _rows: Range<usize>, _show: &mut dyn FnMut(&[u8])) {
+        unreachable!("the source is not narrow")
     }
 }
 

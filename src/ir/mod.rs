@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-pub use batch::{Batch, Cancelled, Precision, Progress, SUM_GROUP, Sink, Source, UNFINISHED, Word};
+pub use batch::{Batch, Cancelled, Narrow, Precision, Progress, SUM_GROUP, Sink, Source, UNFINISHED, Word};
 pub use builder::{Build, Builder, Head, Trip};
 pub use flow::{Flow, Node};
 pub use op::{Op, Scalar, Ty};
@@ -71,12 +71,14 @@ pub struct Port {
     pub open: bool,
     /// The whole batch reads the same row. Inputs only.
     pub shared: bool,
+    /// What its rows are sent to a GPU as, in place of words. Inputs only.
+    pub(crate) narrow: Option<Narrow>,
 }
 
 impl Port {
     /// A port of fixed shape with a row for each evaluation.
     pub(crate) fn new(name: impl Into<String>, ty: Ty, shape: &[usize]) -> Self {
-        Self { name: name.into(), ty, shape: shape.to_vec(), open: false, shared: false }
+        Self { name: name.into(), ty, shape: shape.to_vec(), open: false, shared: false, narrow: None }
     }
 
     /// The scalars in a row, or in one step along the open axis.
@@ -355,6 +357,15 @@ impl Program {
             Inst::Call(call) => all(&call.args),
             Inst::Fault { when, .. } => all(&[*when]),
             Inst::Note(note) => note.values.iter().for_each(|values| all(values)),
+        }
+    }
+
+    /// The array that the instruction loads from or stores to, and the index.
+    pub fn accessed(&self, inst: &Inst) -> Option<(Array, Value)> {
+        match *inst {
+            Inst::Store { array, index, .. } => Some((array, index)),
+            Inst::Def(value) if let Def::Load(array, index) = self[value].def => Some((array, index)),
+            _ => None,
         }
     }
 

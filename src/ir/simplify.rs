@@ -1,7 +1,7 @@
 //! The identities that the builder applies to each new operation.
 //!
 //! All are exact, with two exceptions: the sign of a zero may change, and a small constant power becomes products or a
-//! root, which round differently from `pow` but no worse.
+//! root, which round differently from `pow` but no worse. The root of minus infinity is NaN.
 
 use super::{Builder, Def, Op, Scalar, Ty, Value, range};
 

@@ -92,7 +92,7 @@ impl Kernel {
         let bound = Bound::new(ports, fallbacks, &repeated)?;
         let (feed, mut placement) = (bound.feed::<W>(), place(job, &bound, options)?);
         let start = Instant::now();
-        let executable = job.executable(&placement.backend, false, &feed.shared)?;
+        let executable = job.executable(&placement.backend, false, &feed)?;
         let compile_s = start.elapsed().as_secs_f64();
 
         let mut settled = true;
@@ -105,7 +105,7 @@ impl Kernel {
             Executable::Pipeline(..) if !settled => {
                 refuse!("{} cannot finish these evaluations; time them on the CPU", placement.name())
             }
-            Executable::Pipeline(pipeline, _) => pipeline.resident_rate(&feed.sources, bound.rows())?,
+            Executable::Pipeline(pipeline) => pipeline.resident_rate(&feed.sources, bound.rows())?,
             _ => {
                 let mut outputs =
                     job.outputs().iter().map(|port| zeros::<W>(rows, port.width())).collect::<Result<Vec<_>>>()?;

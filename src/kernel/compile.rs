@@ -142,7 +142,7 @@ impl Definition {
             }
             _ => self.lower(form.precision, false, None)?,
         };
-        let bounded = opt::limit_steps(throughout(lowered.program, opt::tidy), form.max_steps);
+        let bounded = opt::limit_steps(throughout(lowered.program, opt::tidy_source), form.max_steps);
         Ok(Lowered { program: throughout(bounded, opt::optimize), ..lowered })
     }
 
@@ -308,6 +308,5 @@ pub fn expanded(program: &Program, careful: bool, functions: Functions, reciproc
 
 /// A program for a back end. The careful form stands alone: it needs no second run, and blanks its outputs on a fault.
 pub fn executable(program: &Program, careful: bool, functions: Functions, reciprocals: bool) -> Result<Program> {
-    let program = expanded(program, careful, functions, reciprocals && !careful)?;
-    Ok(opt::optimize(opt::lower_faults(&program, careful)))
+    Ok(opt::lower_faults(&expanded(program, careful, functions, reciprocals && !careful)?, careful))
 }

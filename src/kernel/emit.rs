@@ -81,7 +81,7 @@ impl Kernel {
             refuse!("a shader gives a row for each evaluation and cannot sum them; leave out sum");
         }
         let Compiled { job, fallbacks } = &*self.compiled(of, options)?;
-        let program = job.lowered(true, options.max_steps, functions.unwrap_or(job.gpu_functions()), &[])?;
+        let program = job.lowered(true, functions.unwrap_or(job.gpu_functions()), None)?;
         let fallback = |port: &Port| fallbacks.iter().find(|it| it.0 == port.name).map(|it| &it.1);
 
         // An override whose default is computed from others is told whether it was given. Here it always is.

@@ -15,8 +15,8 @@ use super::placement::{self, Backend, Placement};
 use super::rows::Feed;
 use crate::cpu::{self, Lanes};
 use crate::gpu::Pipeline;
-use crate::ir::{Batch, Port, Program, Progress, Sink, Ty, UNFINISHED, Word};
-use crate::opt::Code;
+use crate::ir::{Batch, Narrow, Port, Program, Progress, Sink, Source, Ty, UNFINISHED, Word};
+use crate::opt::{self, Code};
 
 /// Makes each value once, without holding up those who want another. It forgets everything when it grows large.
 pub struct Cache<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<Result<Arc<V>>>>>>);
@@ -30,12 +30,15 @@ impl<K, V> Default for Cache<K, V> {
 impl<K: Eq + Hash, V> Cache<K, V> {
     pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
         let mut slots = self.0.lock().expect("nothing panics under this lock");
-        // A device that failed may work next time.
-        let failed = slots.get(&key).is_some_and(|slot| matches!(slot.get(), Some(Err(Error::Device(_)))));
-        if failed || slots.len() > 256 {
+        if slots.len() > 256 {
             slots.clear();
         }
-        let slot = slots.entry(key).or_default().clone();
+        let slot = slots.entry(key).or_default();
+        // A device that failed may work next time.
+        if matches!(slot.get(), Some(Err(Error::Device(_)))) {
+            *slot = Arc::default();
+        }
+        let slot = slot.clone();
         drop(slots);
         slot.get_or_init(|| deep(make).map(Arc::new)).clone()
     }
@@ -44,8 +47,7 @@ impl<K: Eq + Hash, V> Cache<K, V> {
 pub enum Executable {
     Reference(Program),
     Lanes(Lanes),
-    /// With the device, whose address is part of the key that this is kept under.
-    Pipeline(Pipeline, #[expect(dead_code)] Backend),
+    Pipeline(Pipeline),
 }
 
 /// Builds a form of a program, as far as differentiation and linking.
@@ -58,9 +60,21 @@ pub struct Job {
     /// The quick form.
     pub program: Arc<Program>,
     pub operations: f64,
+    /// About how often an evaluation must run the kernel, whose step limit holds for each time apart.
+    pub calls: f64,
     programs: Cache<Form, Program>,
-    executables: Cache<(bool, usize, Vec<bool>), Executable>,
+    executables: Cache<(bool, usize, Vec<Supply>), Executable>,
 }
+
+/// Whether an input is shared, and what it travels as.
+type Supply = (bool, Option<Narrow>);
+
+/// Shorter rows are not worth a shader of their own for each type of array.
+const LEAST_NARROW_WIDTH: usize = 16;
+
+/// The memory accesses that a shader can afford. A software driver's time to compile grows as their square.
+const SOFTWARE_ACCESSES: usize = 400;
+const HARDWARE_ACCESSES: usize = 8000;
 
 /// The most words of outputs in one batch of second runs.
 const RERUN_WORDS: usize = 4 << 20;
@@ -75,6 +89,7 @@ impl Job {
             math,
             program: Arc::new(program),
             operations,
+            calls: 1.0,
             programs: Cache::default(),
             executables: Cache::default(),
         }
@@ -88,20 +103,26 @@ impl Job {
     fn max_steps(&self, backend: &Backend) -> u32 {
         match backend {
             Backend::Gpu(gpu) if !gpu.info().software => {
-                placement::trips_for_a_thread(&self.program).min(self.form.max_steps)
+                placement::trips_for_a_thread(&self.program, self.calls).min(self.form.max_steps)
             }
             _ => self.form.max_steps,
         }
     }
 
-    /// The program that a back end runs, with the given inputs shared.
-    pub fn lowered(&self, careful: bool, max_steps: u32, functions: Functions, shared: &[bool]) -> Result<Program> {
+    /// The program that a back end runs, or with none that a shader is exported from.
+    pub fn lowered(&self, careful: bool, functions: Functions, backend: Option<&Backend>) -> Result<Program> {
+        let max_steps = backend.map_or(self.form.max_steps, |it| self.max_steps(it));
         let form = Form { careful, max_steps, ..self.form };
         let program =
             if form == self.form { self.program.clone() } else { self.programs.get(form, || (self.recipe)(form))? };
-        let mut program = deep(|| compile::executable(&program, careful, functions, self.math == Math::Fast))?;
-        program.inputs.iter_mut().zip(shared).for_each(|(port, &shared)| port.shared = shared);
-        Ok(program)
+        deep(|| {
+            let program = compile::executable(&program, careful, functions, self.math == Math::Fast)?;
+            Ok(match backend {
+                Some(Backend::Cpu | Backend::Reference) => opt::optimize_within(program, usize::MAX),
+                Some(Backend::Gpu(gpu)) if gpu.info().software => opt::optimize_within(program, SOFTWARE_ACCESSES),
+                _ => opt::optimize_within(program, HARDWARE_ACCESSES),
+            })
+        })
     }
 
     /// How a GPU computes this job's math functions.
@@ -109,18 +130,24 @@ impl Job {
         if self.math == Math::Fast { Functions::Builtins } else { Functions::Library }
     }
 
-    pub fn executable(&self, backend: &Backend, careful: bool, shared: &[bool]) -> Result<Arc<Executable>> {
+    pub fn executable<W: Word>(&self, backend: &Backend, careful: bool, feed: &Feed<W>) -> Result<Arc<Executable>> {
         let (id, functions) = match backend {
             Backend::Reference => (0, Functions::Reference),
             Backend::Cpu => (1, Functions::Library),
             Backend::Gpu(gpu) => (Arc::as_ptr(gpu) as usize, self.gpu_functions()),
         };
-        self.executables.get((careful, id, shared.to_vec()), || {
-            let program = self.lowered(careful, self.max_steps(backend), functions, shared)?;
+        let supply = |(source, &shared): (&&dyn Source<W>, &bool)| {
+            let is_sent = matches!(backend, Backend::Gpu(_)) && !shared && source.width() >= LEAST_NARROW_WIDTH;
+            (shared, is_sent.then(|| source.narrow()).flatten())
+        };
+        let supplies: Vec<Supply> = feed.sources.iter().zip(&feed.shared).map(supply).collect();
+        self.executables.get((careful, id, supplies.clone()), || {
+            let mut program = self.lowered(careful, functions, Some(backend))?;
+            program.inputs.iter_mut().zip(&supplies).for_each(|(port, &it)| (port.shared, port.narrow) = it);
             Ok(match backend {
                 Backend::Reference => Executable::Reference(program),
                 Backend::Cpu => Executable::Lanes(Lanes::new(&program)),
-                Backend::Gpu(gpu) => Executable::Pipeline(Pipeline::new(gpu, &program)?, backend.clone()),
+                Backend::Gpu(gpu) => Executable::Pipeline(Pipeline::new(gpu, &program)?),
             })
         })
     }
@@ -136,10 +163,10 @@ impl Job {
         progress: &Progress,
     ) -> Result<()> {
         let batch = Batch { inputs: &feed.sources, outputs, status, progress };
-        match &*self.executable(backend, careful, &feed.shared)? {
+        match &*self.executable(backend, careful, feed)? {
             Executable::Reference(program) => cpu::reference::run(program, batch)?,
             Executable::Lanes(lanes) => lanes.run(batch)?,
-            Executable::Pipeline(pipeline, _) => pipeline.run(batch)?,
+            Executable::Pipeline(pipeline) => pipeline.run(batch)?,
         }
         Ok(())
     }

@@ -97,7 +97,8 @@ impl Kernel {
 
     /// A kernel from WGSL. `file_name` appears in messages, and its stem is the default function.
     pub fn wgsl_with(file_name: &str, source: &str, options: &WgslOptions) -> Result<Self> {
-        let mut text = Text { name: file_name.into(), text: source.trim_start_matches('\u{feff}').into() };
+        let text = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let mut text = Text { name: file_name.into(), text };
         for (name, value) in &options.defines {
             text.text = wgsl::define(&text.text, name, value).map_err(|error| text.error(error))?;
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::error::{Error, Result};
 use super::options::Device;
+pub use crate::cpu::together;
 use crate::gpu::{Choice, Gpu};
 use crate::ir::{Block, Def, Inst, Loop, Precision, Program};
 
@@ -15,6 +16,7 @@ pub enum Backend {
 }
 
 /// A back end for one job.
+#[derive(Clone)]
 pub struct Placement {
     pub backend: Backend,
     /// Whether the CPU may take over from a GPU that fails.
@@ -31,8 +33,8 @@ pub struct Work {
 }
 
 impl Work {
-    /// Whether a GPU would save more than `overhead` seconds. This goes by rough rates and not by a clock, so that the
-    /// same job always runs in the same place and gives the same bits.
+    /// Whether a GPU would save more than `overhead` seconds. This goes by rough rates and not by a clock, so that a
+    /// job does not change places with the machine's load.
     fn repays(self, overhead: f64) -> bool {
         let cpu = (self.operations / 1e10 + self.bytes / 4e9) / rayon::current_num_threads() as f64;
         cpu - self.operations / 1e12 - self.bytes / 6e9 > overhead
@@ -61,8 +63,14 @@ fn likely_trips(program: &Program, it: &Loop) -> f64 {
     if program.is_counted(it) { program.number(it.count).map_or(most().min(256.0), f64::from) } else { OPEN_TRIPS }
 }
 
-/// The trips of the source's loops that one thread of a real GPU can take in about the time of a dispatch.
-pub fn trips_for_a_thread(program: &Program) -> u32 {
+/// Whether the data decides how long some loop runs, so that [`operations`] may be far off.
+pub fn is_open_ended(program: &Program) -> bool {
+    program.has(|inst| matches!(inst, Inst::Loop(it) if program.range(it.count).1 > 256 && program.number(it.count).is_none_or(|_| !program.is_counted(it))))
+}
+
+/// The trips of the source's loops that a thread of a real GPU can take, in each of so many `calls`, in about the time of a
+/// dispatch.
+pub fn trips_for_a_thread(program: &Program, calls: f64) -> u32 {
     const OPERATIONS: f64 = 2e7;
     const LEAST_TRIPS: u32 = 4096;
     /// Reverse mode counts, runs, replays and reverses a loop.
@@ -74,7 +82,7 @@ pub fn trips_for_a_thread(program: &Program) -> u32 {
             (total, largest) = (total + trip, largest.max(trip));
         }
     });
-    ((OPERATIONS / (COPIES * largest).min(total)) as u32).max(LEAST_TRIPS)
+    ((OPERATIONS / calls / (COPIES * largest).min(total)) as u32).max(LEAST_TRIPS)
 }
 
 fn weight(program: &Program, block: &Block, trips: &dyn Fn(&Loop) -> f64) -> f64 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::IxDyn;
 
 use crate::array::typed;
-use crate::ir::{Scalar, Source, Ty, Word};
+use crate::ir::{Narrow, Scalar, Source, Ty, Word};
 use crate::{Array, Element, Precision};
 
 /// An array broadcast to a shape, and read in row-major order as words.
@@ -36,6 +36,16 @@ impl<'a> Strided<'a> {
 
     fn len(&self) -> usize {
         self.axes.iter().map(|axis| axis.0).product()
+    }
+
+    /// The elements, if they are narrow and lie in order.
+    fn bytes(&self) -> Option<(Narrow, &[u8])> {
+        match (&self.array, self.ty, &self.axes[..]) {
+            (Array::U8(array), Ty::Float, [(_, 1)]) => Some((Narrow::U8, array.as_slice()?)),
+            (Array::U16(array), Ty::Float, [(_, 1)]) => Some((Narrow::U16, bytemuck::cast_slice(array.as_slice()?))),
+            (Array::F32(array), Ty::Float, [(_, 1)]) => Some((Narrow::F32, bytemuck::cast_slice(array.as_slice()?))),
+            _ => None,
+        }
     }
 
     /// Writes the elements from position `start` on.
@@ -96,6 +106,15 @@ impl<W: Word> Source<W> for Strided<'_> {
         };
         all.get(rows.start * self.width..rows.end * self.width)
     }
+
+    fn narrow(&self) -> Option<Narrow> {
+        self.bytes().map(|it| it.0).filter(|kind| kind.bytes() < size_of::<W>())
+    }
+
+    fn stored(&self, rows: Range<usize>, show: &mut dyn FnMut(&[u8])) {
+        let (kind, bytes) = self.bytes().expect("the source is narrow");
+        show(&bytes[rows.start * self.width * kind.bytes()..rows.end * self.width * kind.bytes()]);
+    }
 }
 
 /// Rows of words that lie one after another.
@@ -142,6 +161,14 @@ impl<W: Word> Source<W> for Picked<'_, W> {
         let picked = &self.rows[rows];
         let first = *picked.first()?;
         picked.iter().copied().eq(first..first + picked.len()).then(|| self.from.borrow(first..first + picked.len()))?
+    }
+
+    fn narrow(&self) -> Option<Narrow> {
+        self.from.narrow()
+    }
+
+    fn stored(&self, rows: Range<usize>, show: &mut dyn FnMut(&[u8])) {
+        self.rows[rows].chunk_by(|a, b| a + 1 == *b).for_each(|run| self.from.stored(run[0]..run[0] + run.len(), show));
     }
 }
 

@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 use super::bind::{Bound, Inputs};
 use super::error::{Result, Text, refuse};
 use super::job::Job;
-pub use super::memory::zeros;
+use super::memory::zeros;
 use super::options::{Of, Options};
 use super::placement::{Placement, Work};
 use super::results::{Results, Status};

@@ -34,14 +34,19 @@ impl Counter {
             let step = program.constant(terms[1])?.to_f64() as i64 * if *op == Op::Add { 1 } else { -1 };
             let approaches = if *test == Op::Ne { step.abs() == 1 } else { (step > 0) == first && step != 0 };
             let sound = program[next].ty != Ty::Float && it.body.results[position] == next && approaches;
-            (sound && !inst.inner_values().contains(&bound)).then_some(Self {
-                position,
-                step,
-                bound,
-                test: *test,
-                first,
-            })
+            let counter = Self { position, step, bound, test: *test, first };
+            // One that wraps past its bound never stops if it steps by a power of two, and otherwise not in 16 million trips.
+            let ends_in_step =
+                || !counter.may_wrap(program, bound) || step.abs() <= 256 || step.abs().count_ones() == 1;
+            (sound && ends_in_step() && !inst.inner_values().contains(&bound)).then_some(counter)
         })
+    }
+
+    fn may_wrap(&self, program: &Program, bound: Value) -> bool {
+        let (least, most): (i64, i64) =
+            if program[bound].ty == Ty::I32 { (i32::MIN.into(), i32::MAX.into()) } else { (0, u32::MAX.into()) };
+        let room = if self.step > 0 { most - program.range(bound).1 } else { program.range(bound).0 - least };
+        room < self.step.abs() - i64::from(self.test != Op::Le)
     }
 
     fn holds(&self, b: &mut Builder, counter: Value, bound: Value) -> Value {
@@ -69,13 +74,10 @@ impl Counter {
         let (count, none) = (b.with(Op::Add, later, 1.0), b.uint(0));
         let count = b.select(enter, count, none);
 
-        // A counter that wraps past its bound never stops, which the step limit then reports.
-        let (least, most): (i64, i64) =
-            if b[bound].ty == Ty::I32 { (i32::MIN.into(), i32::MAX.into()) } else { (0, u32::MAX.into()) };
-        let room = if self.step > 0 { most - b.range(bound).1 } else { b.range(bound).0 - least };
-        if room >= stride - strict {
+        if !self.may_wrap(b, bound) {
             return count;
         }
+        // The step limit reports a counter that wraps.
         let last = self.after(b, start, count);
         let (endless, forever) = (self.holds(b, last, bound), b.uint(usize::MAX));
         b.select(endless, forever, count)

@@ -11,11 +11,8 @@ pub fn promote(program: &Program) -> Option<Program> {
     let mut promoted = vec![false; program.arrays().len()];
     program.body.walk(&mut |inst| match *inst {
         Inst::Alloc(array) => promoted[array.index()] = true,
-        Inst::Store { array, index, .. } => promoted[array.index()] &= program.number(index).is_some(),
-        Inst::Def(value) => {
-            if let Def::Load(array, index) = program[value].def {
-                promoted[array.index()] &= program.number(index).is_some();
-            }
+        _ if let Some((array, index)) = program.accessed(inst) => {
+            promoted[array.index()] &= program.number(index).is_some()
         }
         _ => {}
     });

@@ -2,8 +2,10 @@
 
 use crate::ir::{Block, Inst, Program, Storage, Value};
 
-pub fn prune(program: &mut Program) {
-    let mut graph = Needs { program, edges: Vec::new(), nodes: program.values().len() + program.arrays().len() + 1 };
+/// With `open_loops`, a loop that has no bound stays even if nothing needs it.
+pub fn prune(program: &mut Program, open_loops: bool) {
+    let mut graph =
+        Needs { program, open_loops, edges: Vec::new(), nodes: program.values().len() + program.arrays().len() + 1 };
     let root = graph.nodes - 1;
     graph.block(&program.body, root);
     graph.values(root, &program.body.results);
@@ -27,6 +29,7 @@ pub fn prune(program: &mut Program) {
 /// A graph of what needs what. Its nodes are the values, the arrays, the root, and one for each region.
 struct Needs<'a> {
     program: &'a Program,
+    open_loops: bool,
     edges: Vec<(u32, u32)>,
     nodes: usize,
 }
@@ -66,6 +69,9 @@ impl Needs<'_> {
                 Inst::Loop(it) => {
                     let inner = self.region(region, &[it.count, it.enter, it.again]);
                     self.link(it.trips.index(), inner);
+                    if self.open_loops && program.number(it.count) == Some(u32::MAX) {
+                        self.link(root, it.trips.index());
+                    }
                     for (at, param) in it.params.iter().enumerate() {
                         self.link(it.outs[at].index(), param.index());
                         self.link(param.index(), inner);

@@ -1,37 +1,43 @@
 //! Unrolls short counted loops, so that their arrays become registers and reverse mode needs no tape for them.
 
-use crate::ir::{Block, Build, Copier, Def, Inst, Loop, Program, Rewrite, Ty, replays};
+use crate::ir::{Array, Block, Build, Copier, Def, Inst, Loop, Program, Rewrite, Ty, replays};
 
-/// The most trips and the most operations for a loop that indexes small arrays, which unrolling may then do away with.
-const INDEXING: (u64, u64) = (64, 6000);
-/// The same for any other loop.
-const PLAIN: (u64, u64) = (16, 600);
+/// The most trips and the most operations of a loop that is unrolled.
+pub type Limit = (u64, u64);
+
+/// For a loop that indexes small arrays, which unrolling may then do away with.
+pub const INDEXING: Limit = (64, 6000);
+/// In its place where that is known to succeed.
+pub const THOROUGH: Limit = (SMALL as u64, 40_000);
+/// In its place where that costs too much: enough for the built-in vectors and matrices.
+pub const SPARING: Limit = (4, 600);
+/// For any other loop.
+const PLAIN: Limit = (16, 600);
 /// The most scalars in a small array.
 const SMALL: u32 = 256;
 /// Unrolling stops when the program has this many values.
 const BUDGET: usize = 100_000;
 
 /// `None` if no loop qualifies.
-pub fn unroll(program: &Program) -> Option<Program> {
-    let qualifies = |inst: &Inst| matches!(inst, Inst::Loop(it) if is_short(program, it, program.number(it.count)));
-    program.has(qualifies).then(|| program.rewrite(|cx| Unroller { cx }.block(&program.body)))
+pub fn unroll(program: &Program, indexing: Limit) -> Option<Program> {
+    let qualifies =
+        |inst: &Inst| matches!(inst, Inst::Loop(it) if is_short(program, it, program.number(it.count), indexing));
+    program.has(qualifies).then(|| program.rewrite(|cx| Unroller { cx, indexing }.block(&program.body)))
 }
 
-fn is_short(program: &Program, it: &Loop, count: Option<u32>) -> bool {
-    let Some(count) = count.map(u64::from).filter(|&count| count <= INDEXING.0 && program.is_counted(it)) else {
+pub fn is_small(program: &Program, array: Array) -> bool {
+    program.number(program[array].len).is_some_and(|len| len <= SMALL)
+}
+
+fn is_short(program: &Program, it: &Loop, count: Option<u32>, indexing: Limit) -> bool {
+    let Some(count) = count.map(u64::from).filter(|&count| count <= THOROUGH.0 && program.is_counted(it)) else {
         return false;
     };
     let mut indexes = false;
     it.body.walk(&mut |inst| {
-        let (array, index) = match *inst {
-            Inst::Store { array, index, .. } => (array, index),
-            Inst::Def(value) if let Def::Load(array, index) = program[value].def => (array, index),
-            _ => return,
-        };
-        indexes |=
-            program.number(index).is_none() && program.number(program[array].len).is_some_and(|len| len <= SMALL);
+        indexes |= program.accessed(inst).is_some_and(|it| program.number(it.1).is_none() && is_small(program, it.0));
     });
-    let (trips, operations) = if indexes { INDEXING } else { PLAIN };
+    let (trips, operations) = if indexes { indexing } else { PLAIN };
     count <= trips && count.saturating_mul(size(program, &it.body)) <= operations
 }
 
@@ -56,6 +62,7 @@ fn size(program: &Program, block: &Block) -> u64 {
 
 struct Unroller<'a> {
     cx: Copier<'a>,
+    indexing: Limit,
 }
 
 replays!(Unroller<'a>);
@@ -65,7 +72,7 @@ impl<'a> Rewrite<'a> for Unroller<'a> {
         let Inst::Loop(it) = inst else { return self.copy(inst) };
         let head = self.cx.head(it);
         let count = self.cx.b.number(head.count).filter(|_| self.cx.b.values().len() < BUDGET);
-        if !is_short(self.cx.from, it, count) {
+        if !is_short(self.cx.from, it, count, self.indexing) {
             return self.copy(inst);
         }
         let outs = (0..count.unwrap_or(0)).fold(head.inits, |carried, index| {

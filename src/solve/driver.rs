@@ -3,11 +3,13 @@
 //! The program takes the problems' own inputs first, which its linker declared. After them come settings, by name, and
 //! a struct `state` with the floats `status` and `iterations`. Its result has the next `state` as a member.
 
+use std::time::Instant;
+
 use super::sheet::Sheet;
 use crate::Array;
 use crate::ir::{Precision, Progress, Scalar, Source, Word};
 use crate::kernel::job::Job;
-use crate::kernel::placement::{Backend, Placement};
+use crate::kernel::placement::{Backend, Placement, is_open_ended};
 use crate::kernel::rows::{Dense, Feed};
 use crate::kernel::run::fault_messages;
 use crate::kernel::{Kernel, Options, Result, Results, Status};
@@ -15,9 +17,12 @@ use crate::kernel::{Kernel, Options, Result, Results, Status};
 /// The `state.status` of a problem that goes on.
 pub const RUNNING: f64 = 0.0;
 
-/// The operations that one GPU thread may run in a round, and the trips, which some drivers cap.
+/// The operations that one GPU thread may run in a round.
 const ROUND_OPERATIONS: f64 = 1e7;
-const ROUND_TRIPS: f64 = 5e4;
+/// The trips of its passes, where a driver caps them. Reading and writing the state takes more.
+const ROUND_TRIPS: f64 = 3e4;
+/// How long a round should take where operations cannot be counted.
+const ROUND_SECONDS: f64 = 0.1;
 
 /// The inputs of a batch of problems, in either precision.
 pub trait Problems {
@@ -29,6 +34,8 @@ pub trait Problems {
 pub struct Driver {
     placement: Placement,
     progress: Progress,
+    /// Whether the data decides how long the kernel takes.
+    open_ended: bool,
     /// The problems that a GPU handed over, perhaps more than once each.
     handed_over: Vec<usize>,
     /// The problems whose kernel faulted, and their status words.
@@ -60,8 +67,35 @@ pub fn fresh_state<W: Word>(job: &Job, rows: usize, values: &[(&str, &[f64])]) -
 }
 
 impl Driver {
-    pub fn new(placement: Placement, options: &Options) -> Self {
-        Self { placement, progress: options.progress.quiet(), handed_over: Vec::new(), faults: Vec::new() }
+    pub fn new(placement: Placement, kernel: &Job, options: &Options) -> Self {
+        let open_ended = is_open_ended(&kernel.program);
+        Self { placement, progress: options.progress.quiet(), open_ended, handed_over: Vec::new(), faults: Vec::new() }
+    }
+
+    /// One for a part of the batch, on another thread.
+    pub fn fork(&self) -> Self {
+        let placement = Placement { messages: Vec::new(), ..self.placement.clone() };
+        Self { placement, progress: self.progress.quiet(), handed_over: Vec::new(), faults: Vec::new(), ..*self }
+    }
+
+    /// Takes over what happened to a fork.
+    pub fn join(&mut self, fork: Self) {
+        self.handed_over.extend(fork.handed_over);
+        self.faults.extend(fork.faults);
+        // The first to find that the device has failed speaks for all.
+        if self.placement.messages.is_empty() {
+            self.placement = fork.placement;
+        }
+    }
+
+    /// How many threads may take slabs, and the problems that a slab needs to keep the device busy.
+    pub fn appetite(&self) -> (usize, usize) {
+        let (most, rows) = match &self.placement.backend {
+            Backend::Gpu(gpu) if gpu.info().software => (1, 1),
+            Backend::Gpu(_) => (4, 16 << 10),
+            _ => (usize::MAX, 2 << 10),
+        };
+        (most.min(rayon::current_num_threads()), rows)
     }
 
     /// Whether a precision runs on a GPU. An adapter with no `f64` leaves that to the CPU.
@@ -71,7 +105,9 @@ impl Driver {
 
     /// The most passes for a round on a GPU, by the operations and the loops' trips in one. `None` on the CPU.
     pub fn longest_round(&self, precision: Precision, operations: f64, trips: f64) -> Option<f64> {
-        self.on_gpu(precision).then(|| (ROUND_OPERATIONS / operations).min(ROUND_TRIPS / trips).max(1.0))
+        let is_capped = matches!(&self.placement.backend, Backend::Gpu(gpu) if gpu.cuts_loops());
+        let by_trips = if is_capped { ROUND_TRIPS / trips } else { f64::INFINITY };
+        self.on_gpu(precision).then(|| (ROUND_OPERATIONS / operations).min(by_trips).max(1.0))
     }
 
     /// Runs a job once, an evaluation for each of `rows`, which number the problems in messages. Its inputs after those
@@ -86,7 +122,8 @@ impl Driver {
     ) -> Result<(Sheet<W>, Vec<(usize, Status)>)> {
         let ports = &job.program.inputs[feed.sources.len()..];
         let setting = |port: &crate::Port| {
-            let value = settings.iter().find(|it| it.0 == port.name).map_or(0.0, |it| it.1);
+            let value = settings.iter().find(|it| it.0 == port.name).map(|it| it.1);
+            let value = value.or((!port.shared).then_some(0.0)).expect("each of the solver's settings is given");
             Dense { words: [W::encode(Scalar::of(port.ty, value))], width: 1 }
         };
         let settings: Vec<_> = ports.iter().map(setting).collect();
@@ -122,11 +159,17 @@ impl Driver {
     ) -> Result<Sheet<W>> {
         let mut all = Sheet::default();
         let mut running: Vec<usize> = (0..rows.len()).collect();
+        // Results do not depend on where rounds end, so a clock may end them.
+        let mut paced = if self.open_ended && self.on_gpu(W::PRECISION) { 1.0 } else { f64::INFINITY };
         for round in 0.. {
-            let settings = [settings, &[("budget", budget(round, rows.len() - running.len()))]].concat();
+            let (passes, began) = (budget(round, rows.len() - running.len()).min(paced), Instant::now());
+            let settings = [settings, &[("budget", passes)]].concat();
             let rows: Vec<usize> = running.iter().map(|&at| rows[at]).collect();
             let (mut results, faults) =
                 problems.feeding(&rows, |feed| self.once(job, &rows, feed, &[&state], &settings))?;
+            if paced.is_finite() {
+                paced = (passes * (ROUND_SECONDS / began.elapsed().as_secs_f64()).min(4.0)).max(1.0);
+            }
             let statuses = results.column_mut("state.status");
             faults.into_iter().for_each(|(at, fault)| statuses[at] = W::from_f64(f64::from(fault as u8)));
             let (going, ended): (Vec<usize>, Vec<usize>) =

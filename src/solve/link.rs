@@ -31,8 +31,10 @@ pub fn job<L: Linker>(
     math: Math,
     linker: impl Fn(Form) -> Result<L> + Send + Sync + 'static,
 ) -> Result<Job> {
-    let build =
-        move |form: Form| Ok(opt::optimize(library.kernel(function, form.careful, &mut linker(form)?)?.program));
+    let build = move |form: Form| {
+        let linked = library.kernel(function, form.careful, &mut linker(form)?)?.program;
+        Ok(opt::optimize_if_clear(linked))
+    };
     Ok(Job::new(build(form)?, form, math, Box::new(build)))
 }
 

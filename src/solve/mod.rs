@@ -8,6 +8,7 @@ mod fit;
 mod link;
 mod minimize;
 mod sheet;
+mod slabs;
 #[cfg(test)]
 mod tests;
 mod unknowns;

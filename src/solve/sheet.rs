@@ -5,9 +5,6 @@ use smallvec::SmallVec;
 use crate::ir::{Port, Sink, Word};
 use crate::kernel::rows::Dense;
 
-/// A batch is solved a slab at a time, with at most this many words of state in each.
-pub const SLAB_WORDS: usize = 4 << 20;
-
 /// A row-major column of words for each name, all with the same number of rows.
 #[derive(Clone, Default)]
 pub struct Sheet<W> {
@@ -89,18 +86,5 @@ impl<W: Word> Sheet<W> {
                     .for_each(|(old, &new)| *old = W::from_f64(new.into()));
             }
         }
-    }
-}
-
-/// Writes `width` words from `offset` in each row of `from` to that problem's place in `to`.
-pub fn scatter<W: Word, T>(
-    to: &mut [T],
-    rows: &[usize],
-    from: &[W],
-    (offset, width): (usize, usize),
-    convert: impl Fn(W) -> T,
-) {
-    for (row, words) in rows.iter().zip(from.chunks(from.len() / rows.len())) {
-        to[row * width..][..width].iter_mut().zip(&words[offset..]).for_each(|(to, &word)| *to = convert(word));
     }
 }

@@ -41,6 +41,39 @@ fn every_solver_is_portable() {
     }
 }
 
+/// More curves than one slab holds, each with the constant and the mask of its row.
+fn many_slabs(device: Device) -> Result<Results> {
+    let data = Array2::from_shape_fn((300_000, 2), |(row, at)| (row % 1000 + 2 * at) as u16);
+    let mask = Array1::from_shape_fn(300_000, |row| row % 7 != 0);
+    let fit =
+        Fit { mask: Some(mask.into()), residuals: true, ..Fit::new(data, vec![Parameter::new("c", 0.0)], vec![]) };
+    Kernel::formula("c")?.fit(&fit, &Options::on(device))
+}
+
+#[test]
+fn slabs_on_several_threads_fill_every_row() {
+    for results in [many_slabs(Device::Cpu), fault::with(Fault::Watchdog, 0, || many_slabs(Device::Gpu))] {
+        let results = results.unwrap();
+        let (levels, residuals) = (results["params.c"].to_f64(), results["residuals"].to_f64());
+        for (row, &status) in results.status.iter().enumerate() {
+            assert_eq!(status, if row % 7 == 0 { Status::Masked } else { Status::Converged });
+            let errors = [levels[row] - (row % 1000 + 1) as f64, residuals[[row, 1]] - 1.0];
+            assert!(errors.iter().all(|it| if row % 7 == 0 { it.is_nan() } else { it.abs() < 1e-2 }), "row {row}");
+        }
+    }
+    let lost = fault::with(Fault::LostDevice, 1, || many_slabs(Device::Gpu));
+    assert!(matches!(lost, Err(Error::Device(_))));
+}
+
+#[test]
+fn a_round_of_a_kernel_with_long_loops_stays_short() {
+    let source =
+        "fn f(x: f32, n: u32) -> f32 { var v = x; for (var i = 0u; i < n; i++) { v -= 1e-4 * sin(v); } return v * v; }";
+    let problems = Minimize::new(vec![("x", 1.0.into()), ("n", 4000_u32.into())]);
+    let results = Kernel::wgsl(source).unwrap().minimize(&problems, &Options::on(Device::Gpu)).unwrap();
+    assert_eq!((results.status_counts(), results.finished_on_cpu), (vec![(Status::Converged, 1)], 0));
+}
+
 #[test]
 fn a_device_that_fails_gives_no_partial_fit() {
     let lost = fault::with(Fault::LostDevice, 1, || fit(100, Loss::Squares));

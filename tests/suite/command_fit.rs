@@ -212,7 +212,7 @@ fn a_bad_fit_names_its_cause() {
         (format!("{arrays} --mask sum(dta)>1"), "`sum(dta)>1` uses `dta`"),
         (format!("{arrays} --derive r=a/x"), "parameters"),
         (format!("{arrays} --group well"), "--table"),
-        (format!("{arrays} --wrt a"), "--start"),
+        (format!("{arrays} --wrt a"), "have a start"),
         ("--data [1,2,3]".into(), "`x` is missing"),
         ("--data --json x=1".into(), "lacks its value"),
         (format!("{table} --data z"), "no column `z`"),

@@ -84,6 +84,7 @@ fn stacks_have_their_pages_last_or_first() {
 fn hyperstacks_have_time_last() {
     let tzcyx = counting(&[5, 2, 2, 2, 3]);
     assert_eq!(read(fixture("hyper_imagej.tif")), Ok(tzcyx.clone().permuted_axes(vec![1, 2, 3, 4, 0])));
+    assert_eq!(read(fixture("hyper_shaped.tif")), read(fixture("hyper_imagej.tif")));
     assert_eq!(read(fixture("hyper.ome.tif")), Ok(tzcyx.permuted_axes(vec![2, 1, 3, 4, 0])));
 }
 

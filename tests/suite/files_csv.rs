@@ -120,6 +120,14 @@ fn arrays_skip_headings_and_keep_their_shape() {
 }
 
 #[test]
+fn the_column_numbers_that_pandas_writes_are_never_data() {
+    assert_eq!(numbers(",0,1\n0,5,6\n1,7,8\n"), Ok(array![[5.0, 6.0], [7.0, 8.0]].into_dyn()));
+    assert_eq!(numbers(",0\n0,5\n1,7\n"), Ok(array![5.0, 7.0].into_dyn()));
+    assert!(numbers("0,1,2\n5,6,7\n").unwrap_err().contains("line 1: `0,1,2…` may be"));
+    assert_eq!(numbers("0,1,2\n"), Ok(array![0.0, 1.0, 2.0].into_dyn()));
+}
+
+#[test]
 fn random_text_gives_columns_of_one_length_or_an_error() {
     let pieces = [",", ",", ";", "\t", " ", "\n", "\n", "\r", "\"", "1", "2.5", "x", "y", "well", "NA", "#", "é"];
     let mut random = fastrand::Rng::with_seed(3);

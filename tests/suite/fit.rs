@@ -220,14 +220,46 @@ fn a_curve_does_not_depend_on_its_neighbours() {
 #[test]
 fn a_lone_curve_of_any_length_has_the_bits_of_one_in_a_batch() {
     let kernel = Kernel::formula(DECAY).unwrap();
-    for points in [128, 129, 700, 1024, 1025] {
+    let lengths = [128, 129, 700, 1024, 1025].map(|points| (points, Loss::Squares));
+    for (points, loss) in lengths.into_iter().chain([(30, Loss::Huber(0.05)), (200, Loss::Cauchy(0.05))]) {
         let (t, y) = decays(20, points);
-        let run = |y: Array| kernel.fit(&Fit::new(y, decay_starts(), vec![("t", (&t).into())]), &Options::default());
-        let (all, alone) = (run((&y).into()).unwrap(), run(y.row(7).into()).unwrap());
-        for name in ["params.tau", "stderr.a", "cost"] {
-            assert_eq!(number(&alone, name), numbers(&all, name)[7], "{name} of {points} points");
+        for options in [Options::default(), Options::default().precision(Precision::F64)] {
+            let run =
+                |y: Array| kernel.fit(&Fit { loss, ..Fit::new(y, decay_starts(), vec![("t", (&t).into())]) }, &options);
+            let all = run((&y).into()).unwrap();
+            for (row, alone) in y.outer_iter().map(|curve| run(curve.into()).unwrap()).enumerate() {
+                for name in ["params.tau", "stderr.a", "cost", "iterations"] {
+                    assert_eq!(number(&alone, name), numbers(&all, name)[row], "{name} of {points} points, {loss:?}");
+                }
+            }
         }
     }
+}
+
+#[test]
+fn a_minimum_on_a_kink_converges() {
+    let x = Array1::linspace(0.0, 10.0, 40);
+    let y = noise(3, 200 * 40).into_shape_with_order((200, 40)).unwrap() * 0.3 + x.mapv(|x: f64| (x - 5.0).max(0.0));
+    let fit = Fit::new(&y, starts(&[("a", 1.0), ("knee", 4.5), ("b", 0.4)]), vec![("x", (&x).into())]);
+    for results in on_both("a*max(x - knee, 0) + b", &fit) {
+        assert_eq!(results.status_counts(), [(Status::Converged, 200)]);
+        let (knees, costs) = (numbers(&results, "params.knee"), numbers(&results, "cost"));
+        assert!(knees.iter().filter(|knee| x.iter().any(|x| (x - *knee).abs() < 1e-4)).count() > 5);
+        // With the knee held, the model is a straight line.
+        for ((y, knee), cost) in y.outer_iter().zip(knees).zip(costs) {
+            let least = |knee: f64| line(&x.mapv(|x| (x - knee).max(0.0)), &y.to_owned(), &Array1::ones(40))[4];
+            assert!([knee - 1e-3, knee, knee + 1e-3].into_iter().all(|it| cost < least(it) * (1.0 + 1e-5)));
+        }
+    }
+}
+
+#[test]
+fn a_start_formula_names_the_models_input_before_the_fits_own() {
+    let (t, y) = decays(1, 10);
+    let inputs = vec![("t", (&t).into()), ("sigma", Array1::from_elem(10, 2.0).into())];
+    let fit = Fit::new(&y, vec![Parameter::from_formula("a", "mean(sigma)")], inputs);
+    let results = on_cpu("a*exp(-t/sigma)", &Fit { sigma: Some(0.01.into()), max_iterations: 0, ..fit });
+    assert_eq!(number(&results, "params.a"), 2.0);
 }
 
 #[test]
@@ -327,19 +359,22 @@ fn curves_of_different_and_great_lengths() {
 }
 
 #[test]
-fn thirty_two_parameters_in_an_array() {
-    let source = "fn series(c: array<f32, 32>, x: f32) -> f32 {
+fn up_to_thirty_two_parameters_in_an_array() {
+    let source = "fn series(c: array<f32, N>, x: f32) -> f32 {
         var sum = 0.0;
-        for (var k = 0; k < 32; k++) { sum += c[k] * cos(f32(k) * x); }
+        for (var k = 0; k < N; k++) { sum += c[k] * cos(f32(k) * x); }
         return sum;
     }";
-    let (x, c) = (Array1::linspace(0.0, 3.1, 100), noise(9, 32));
-    let y = x.mapv(|x: f64| c.iter().zip(0..).map(|(c, k)| c * (f64::from(k) * x).cos()).sum::<f64>());
-    let fit = Fit::new(y, starts(&[("c", 0.0)]), vec![("x", x.into())]);
-    for device in [Device::Cpu, Device::Gpu] {
-        let results = Kernel::wgsl(source).unwrap().fit(&fit, &Options::on(device)).unwrap();
-        assert_eq!(status(&results), Status::Converged);
-        assert_close(&numbers(&results, "params.c"), c.as_slice().unwrap(), 1e-12);
+    for count in [12, 32] {
+        let (x, c) = (Array1::linspace(0.0, 3.1, 40), noise(9, count));
+        let y = x.mapv(|x: f64| c.iter().zip(0..).map(|(c, k)| c * (f64::from(k) * x).cos()).sum::<f64>());
+        let fit = Fit::new(y, starts(&[("c", 0.0)]), vec![("x", x.into())]);
+        let kernel = Kernel::wgsl(&format!("const N = {count}; {source}")).unwrap();
+        for device in [Device::Cpu, Device::Gpu] {
+            let results = kernel.fit(&fit, &Options::on(device)).unwrap();
+            assert_eq!(status(&results), Status::Converged);
+            assert_close(&numbers(&results, "params.c"), c.as_slice().unwrap(), 1e-12);
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Many threads, many calls and large batches.
 
-use manygrad::{Array, Device, Kernel, Mode, Options};
+use manygrad::ndarray::Array2;
+use manygrad::{Array, Device, Kernel, Mode, Options, Precision};
 
-use crate::common::numbers;
+use crate::common::{gpu_has_f64, numbers};
 
 const DEVICES: [Device; 2] = [Device::Cpu, Device::Gpu];
 
@@ -30,6 +31,32 @@ fn sixteen_threads_share_a_kernel_from_its_first_call() {
             });
         }
     });
+}
+
+#[test]
+fn narrow_arrays_reach_a_gpu_unchanged() {
+    let source = "fn f(a: array<f32, 17>, s: f32, b: array<f32, 19>, c: array<f32, 21>, k: u32) -> vec4f {
+        return vec4(a[k % 17u], b[k % 19u], c[k % 21u], s);
+    }";
+    let (kernel, rows) = (Kernel::wgsl(source).unwrap(), 1001);
+    let bytes = Array2::from_shape_fn((rows, 17), |(row, at)| (row * 7 + at) as u8);
+    let shorts = Array2::from_shape_fn((rows, 19), |(row, at)| (row * 131 + at) as u16);
+    let floats =
+        Array2::from_shape_fn((rows, 21), |(row, at)| (at as f32 - 9.5) * if row % 2 == 0 { 1e-41 } else { 0.1 });
+    let picks: Vec<u32> = (0..rows as u32).collect();
+    let inputs = [
+        ("a", (&bytes).into()),
+        ("s", (&picks).into()),
+        ("b", (&shorts).into()),
+        ("c", (&floats).into()),
+        ("k", (&picks).into()),
+    ];
+    for precision in [Precision::F32, Precision::F64].into_iter().filter(|&it| it == Precision::F32 || gpu_has_f64()) {
+        let [found, expected] =
+            [Device::Gpu, Device::Cpu].map(|it| kernel.eval(&inputs, &Options::on(it).precision(precision)).unwrap());
+        let floor = if precision == Precision::F32 { f32::MIN_POSITIVE.into() } else { 0.0 };
+        assert!(numbers(&found, "value").iter().zip(numbers(&expected, "value")).all(|(a, b)| (a - b).abs() <= floor));
+    }
 }
 
 #[test]

@@ -216,7 +216,9 @@ fn slopes_match_their_closed_forms() {
                     let (x, y, nudge) = (xs[at], ys[at], 1.0 + format.epsilon());
                     let want = slope(x, y);
                     let inside = |it: f64| (format.least() * 16.0..format.greatest() / 4.0).contains(&it.abs());
-                    let change = format.ulps(slope(x * nudge, y), want) + format.ulps(slope(x, y * nudge), want);
+                    // That of a power has y - 1 as an argument.
+                    let moved = if function == "pow(x, y)" { y + (y.abs() + 1.0) * format.epsilon() } else { y * nudge };
+                    let change = format.ulps(slope(x * nudge, y), want) + format.ulps(slope(x, moved), want);
                     let loses_parity = function == "pow(x, y)" && x < 0.0 && y.abs() * format.epsilon() >= 2.0;
                     let judged = [x, y, value[at], want].into_iter().all(inside) && !loses_parity;
                     if judged { format.ulps(got[at], want) - change.min(f64::from(2 * format.top)) } else { 0.0 }
@@ -361,7 +363,7 @@ fn float_operations_match_the_reference() {
     #[rustfmt::skip]
     let to_integer = [
         "x == y", "x != y", "x < y", "x <= y", "x > y", "x >= y", "!(x < y)", "x != x", "x < y || x > 1.0",
-        "select(0, i32(x), x == x)", "select(0u, u32(x), x == x)", "select(0, frexp(x).exp, abs(x) < 1e38)",
+        "i32(x)", "u32(x)", "select(0, frexp(x).exp, abs(x) < 1e38)",
         "select(0u, bitcast<u32>(x), abs(x) > 1e-37)",
     ];
     let each = |format: Format| {

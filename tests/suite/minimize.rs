@@ -188,6 +188,11 @@ fn limits_kinks_and_faults_have_their_statuses() {
     }
     let step = run("where(x < 0.3, 5, x)", &from(&[("x", 1.0)], Method::Lbfgs), &Options::default());
     assert_eq!(status(&step), Status::Stalled);
+    for method in METHODS {
+        let ends =
+            [0.0, 50.0].map(|x| status(&run("-exp(-(x - 50)^2)", &from(&[("x", x)], method), &Options::default())));
+        assert_eq!(ends, [Status::Stalled, Status::Converged], "{method:?}");
+    }
 
     let kernel = Kernel::wgsl("fn pick(x: array<f32, 2>, k: i32) -> f32 {\n return x[k] * x[k]; }").unwrap();
     let results =

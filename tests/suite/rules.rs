@@ -66,6 +66,29 @@ fn slopes_and_statuses_are_the_same_in_both_modes() {
 }
 
 #[test]
+fn values_at_the_edges_are_right() {
+    let value = |kernel: Kernel, x, y| {
+        numbers(&kernel.eval(&scalars(&[("x", x), ("y", y)]), &Options::default()).unwrap(), "value")[0]
+    };
+    assert_close(&[value(of_x_y("length(vec2(x, y))"), 3e-25, 4e-25)], &[5e-25], 1e-6);
+    assert_eq!(value(Kernel::formula("(x > 0)/(y > 0)").unwrap(), 1.0, 0.0), f64::INFINITY);
+}
+
+#[test]
+fn a_loop_ends_only_if_its_source_does() {
+    let run = |body: &str, n: f64| {
+        let kernel = Kernel::wgsl(&format!("fn f(x: f32, n: u32) -> f32 {{ var v = x; {body} return v; }}")).unwrap();
+        let results = kernel.grad(&scalars(&[("x", 1.0), ("n", n)]), &Options { max_steps: 1000, ..exact() }).unwrap();
+        (results.status[[]] != Status::StepLimit).then(|| numbers(&results, "grad.x")[0])
+    };
+    assert_eq!(run("for (var h = 0u; h < n; h += 0x9e3779b9u) { v += x; }", 4e9), Some(9.0));
+    assert_eq!(run("for (var i = n - 1u; i < n; i += 0xffffffffu) { v += x; }", 5.0), Some(6.0));
+    assert_eq!(run("while v > 0.0 { v *= 1.0; }", 0.0), None);
+    assert_eq!(run("var unused = x; while unused > 0.0 { unused += 1.0; }", 0.0), None);
+    assert_eq!(run("var unused = x; while unused > 0.0 { unused -= 1.0; }", 0.0), Some(1.0));
+}
+
+#[test]
 fn a_zero_slope_does_not_hide_curvature() {
     for mode in MODES {
         let options = Options { mode, ..exact() };

@@ -21,7 +21,7 @@ _MOVES |= {np.flip, np.flipud, np.fliplr, np.roll, np.tile, np.repeat, np.take, 
 _JOINS = {np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack}
 # Functions that treat each element of an array of objects as they would a float.
 _BY_OBJECTS = {np.einsum, np.tensordot, np.inner, np.kron, np.trace, np.cross, np.diag, np.tril, np.triu, np.append}
-_BY_OBJECTS |= {np.cumprod, np.vander, np.meshgrid, np.split, np.broadcast_arrays, np.average}
+_BY_OBJECTS |= {np.cumprod, np.vander, np.meshgrid, np.split, np.broadcast_arrays}
 _BY_OBJECTS |= {np.linalg.matrix_power, np.atleast_2d, np.insert}
 
 
@@ -217,8 +217,16 @@ def _cumsum(a: Any, axis: int | None = None) -> Any:
 
 
 @_implements(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     a = np.moveaxis(_array(a), axis, -1)
+
+    def end(it: Any) -> list[Any]:
+        if it is None:
+            return []
+        return [np.moveaxis(it, axis, -1) if np.ndim(it) else np.broadcast_to(it, (*a.shape[:-1], 1))]
+
+    if prepend is not None or append is not None:
+        a = np.concatenate([*end(prepend), a, *end(append)], -1)
     for _ in range(n):
         a = a[..., 1:] - a[..., :-1]
     return np.moveaxis(a, -1, axis)
@@ -246,9 +254,13 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 @_implements(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = _traced(x), _array(xp), _array(fp)
-    # The segment is the number of inner knots at or below x.
-    at = np.sum(x.reshape((*x.shape, 1)) >= xp[1:-1], -1)
-    value = fp[at] + (x - xp[at]) * _traced(_diff(fp) / _diff(xp))[at]
+    value = fp[-1]
+    if len(xp) > 1:
+        # The segment is the number of inner knots at or below x.
+        at = np.sum(x.reshape((*x.shape, 1)) >= xp[1:-1], -1)
+        widths = _traced(_diff(xp))
+        slopes = _traced(_diff(fp) / _where(widths == 0, 1, widths))
+        value = _where((x == xp[-1]) & (widths[-1] == 0), value, fp[at] + (x - xp[at]) * slopes[at])
     below, above = (fp[0] if left is None else left), (fp[-1] if right is None else right)
     return _where(x < xp[0], below, _where(x > xp[-1], above, value))
 
@@ -264,16 +276,39 @@ def _polyval(p: Any, x: Any) -> Any:
 @_implements(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = np.pi * x
-    is_small = abs(angle) < 1e-3
-    safe = _where(is_small, 1, angle)
-    return _where(is_small, 1 - angle**2 / 6 * (1 - angle**2 / 20), np.sin(safe) / safe)
+    # The derivatives of the quotient cancel near 0, where the series is exact to rounding.
+    is_small, series = abs(angle) < 1, 1
+    near, far = _where(is_small, angle, 0), _where(is_small, 1, angle)
+    for k in range(20, 0, -2):
+        series = 1 - near * near * series * (1 / (k * (k + 1)))
+    return _where(is_small, series, np.sin(far) / far)
 
 
 @_implements(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
-    most = np.finfo(float).max
+    # The greatest float64 is infinite in a kernel that runs in float32.
+    wide = _where(np.isfinite(x), 0, np.finfo(float).max)
+    most = _where(np.isfinite(wide), wide, float(np.finfo(np.float32).max))
     ends = _where(x > 0, most if posinf is None else posinf, -most if neginf is None else neginf)
     return _where(np.isfinite(x), x, _where(np.isnan(x), nan, ends))
+
+
+@_implements(np.round)
+def _round(a: Any, decimals: int = 0) -> Any:
+    unit = 10.0 ** abs(decimals)
+    return np.rint(a * unit) / unit if decimals >= 0 else np.rint(a / unit) * unit
+
+
+@_implements(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return _mean(a, axis)
+    a, weights = _array(a), _array(weights)
+    if weights.shape != a.shape:
+        if axis is None or weights.shape != (a.shape[axis],):
+            raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+        a, axis = np.moveaxis(a, axis, -1), -1
+    return np.sum(a * weights, axis) / np.sum(weights, axis)
 
 
 FUNCTIONS.update(
@@ -291,6 +326,6 @@ FUNCTIONS.update(
         np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
         np.outer: lambda a, b: np.ravel(_array(a))[:, None] * np.ravel(_array(b)),
         np.vdot: lambda a, b: _matmul(np.ravel(_array(a)), np.ravel(_array(b))),
-        np.round: lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals,
+        np.nansum: lambda a, *args, **options: np.sum(_where(np.isnan(_array(a)), 0, a), *args, **options),
     }
 )

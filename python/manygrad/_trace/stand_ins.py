@@ -32,6 +32,8 @@ def _are_traced_scalars(values: Any) -> bool:
 
 
 def _of_math(name: str, *args: Any) -> Any:
+    if name == "log" and len(args) == 2 and _are_traced_scalars(args):
+        return _of_math(name, args[0]) / _of_math(name, args[1])
     if not _are_traced_scalars(args) or len(args) != 1 + (name in ("pow", "atan2", "hypot")):
         return getattr(math, name)(*args)
     return Traced(UFUNCS[_MATH[name]](*map(expr_of, args)))

@@ -98,6 +98,13 @@ def _copysign(x: Expr, y: Expr) -> Expr:
     return _f("where", _f("<", y, 0), _f("negative", _f("abs", x)), _f("abs", x))
 
 
+def _cbrt(x: Expr) -> Expr:
+    # A step of Newton's method makes the roots of whole cubes whole.
+    root = _copysign(_f("pow", _f("abs", x), 1 / 3), x)
+    step = _f("/", _f("-", root, _f("/", x, _f("*", root, root))), 3)
+    return _f("-", root, _f("stop_gradient", _f("where", _f("isfinite", step), step, 0)))
+
+
 def _floor_divide(x: Expr, y: Expr) -> Expr:
     # 1 / 0.1 rounds up to 10, and 1 // 0.1 is 9.
     left = _f("fmod", x, y)
@@ -119,7 +126,7 @@ UFUNCS: dict[str, Callable[..., Expr]] = {
     "floor_divide": _floor_divide,
     "reciprocal": lambda x: _f("/", 1, x),
     "isinf": lambda x: _f("==", _f("abs", x), math.inf),
-    "cbrt": lambda x: _copysign(_f("pow", _f("abs", x), 1 / 3), x),
+    "cbrt": _cbrt,
     "copysign": _copysign,
     "heaviside": lambda x, at_zero: _f("where", _f("==", x, 0), at_zero, _f("maximum", _f("sign", x), 0)),
     "logaddexp": _logaddexp,

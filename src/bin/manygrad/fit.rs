@@ -17,7 +17,7 @@ const MOST_PADDING: usize = 1 << 26;
 const ADVICE: &[(Status, &str)] = &[
     (Status::MaxIterations, "try better starts, --restarts, or a higher --max-iterations"),
     (Status::Stalled, "no step lowers the cost, though this is no minimum; try better starts or --restarts"),
-    (Status::Undetermined, "the data cannot fix every parameter; hold one fixed, or simplify the model"),
+    (Status::Undetermined, "the data cannot fix every parameter there; check the starts, or hold one fixed"),
     (
         Status::NotFinite,
         "look for an infinity or a negative count in the data, or a start where the model has no value",
@@ -205,9 +205,7 @@ fn longest(lengths: &[usize]) -> usize {
 pub fn run(args: &args::Fit) -> Result<Outcome> {
     let files = args.job.files().chain(args.of_points().filter_map(io::file_of));
     let (kernel, outputs) = (open_kernel(&args.job)?, Outputs::new(&args.output, files)?);
-    if !args.job.wrt.is_empty() {
-        return Err("a fit's parameters are the inputs that have a --start; leave out --wrt".into());
-    } else if let Some((name, _)) = args.bounds.iter().find(|word| args.start.iter().all(|it| it.0 != word.0)) {
+    if let Some((name, _)) = args.bounds.iter().find(|word| args.start.iter().all(|it| it.0 != word.0)) {
         return Err(format!("`{name}` has --bounds and no --start; give it a start, or mend the name").into());
     }
     let formulas = derived_formulas(&kernel, args)?;

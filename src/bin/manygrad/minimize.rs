@@ -15,7 +15,7 @@ const ADVICE: &[(Status, &str)] = &[
         Status::MaxIterations,
         "raise --max-iterations, try another --method, or give --bounds if the value may fall without end",
     ),
-    (Status::Stalled, "no step lowers the value, though its slope is not zero; look for a kink, or raise --tolerance"),
+    (Status::Stalled, "look for a kink, a start on a plateau or a value with no lower bound, or raise --tolerance"),
     (Status::NotFinite, "the kernel has no finite value or slope there; change the start, or give --bounds"),
 ];
 

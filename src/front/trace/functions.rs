@@ -43,7 +43,11 @@ fn lookup(name: &str) -> Option<(usize, Takes, Body)> {
         "max" | "fmax" => op(2, Numbers, Op::Max),
         "minimum" => code(2, Numbers, |b, it| keeping_nan(b, Op::Min, it)),
         "maximum" => code(2, Numbers, |b, it| keeping_nan(b, Op::Max, it)),
-        "clamp" | "clip" => code(3, Numbers, |b, it| compose::clamp(b, it[0], it[1], it[2])),
+        "clamp" => code(3, Numbers, |b, it| compose::clamp(b, it[0], it[1], it[2])),
+        "clip" => code(3, Numbers, |b, it| {
+            let clamped = compose::clamp(b, it[0], it[1], it[2]);
+            or_nan_of(b, clamped, &it[1..])
+        }),
         "sign" => code(1, Numbers, |b, it| compose::sign(b, it[0])),
         "%" | "fmod" => code(2, Numbers, |b, it| match b[it[0]].ty {
             Ty::Float => compose::exact_remainder(b, it[0], it[1], it[0]),
@@ -77,6 +81,10 @@ fn lookup(name: &str) -> Option<(usize, Takes, Body)> {
 /// NumPy's `minimum` and `maximum`, which give NaN if either argument is.
 fn keeping_nan(b: &mut Builder, op: Op, args: &[Value]) -> Value {
     let plain = b.op(op, args);
+    or_nan_of(b, plain, args)
+}
+
+fn or_nan_of(b: &mut Builder, plain: Value, args: &[Value]) -> Value {
     args.iter().fold(plain, |result, &arg| {
         let nan = if b[arg].ty == Ty::Float { is_nan(b, arg) } else { b.bool(false) };
         b.select(nan, arg, result)
@@ -107,6 +115,7 @@ pub fn apply(b: &mut Builder, name: &str, args: &[Value]) -> Result<Value, Strin
     }
     let args = match body {
         Body::Op(Op::Select) if b[args[1]].ty == b[args[2]].ty => vec![b.convert(args[0], Ty::Bool), args[1], args[2]],
+        Body::Op(Op::Div) if args.iter().any(|&arg| b[arg].ty == Ty::Bool) => converted(b, Takes::Floats, args),
         Body::Op(Op::Select) => [converted(b, Takes::Bools, &args[..1]), converted(b, takes, &args[1..])].concat(),
         _ => converted(b, takes, args),
     };

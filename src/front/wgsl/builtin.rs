@@ -37,7 +37,9 @@ fn in_range(b: &mut Builder, x: &[Value], careful: bool) -> (Value, Vec<Value>) 
     let (square, [zero, one, most]) = (dot(b, x, x), [0.0, 1.0, limit].map(|it| b.float(it)));
     let (small, large) = (b.with(Op::Lt, square, 1.0 / limit), b.lt(most, square));
     if !careful {
-        let positive = b.lt(zero, square);
+        let sizes: Vec<Value> = x.iter().map(|&it| b.op(Op::Abs, &[it])).collect();
+        let size = sizes.into_iter().fold(zero, |sum, it| b.add(sum, it));
+        let positive = b.lt(zero, size);
         let tiny = b.and(small, positive);
         let outside = b.or(tiny, large);
         b.fault(outside, Fault::Redo);

@@ -26,6 +26,8 @@ pub enum Path {
     Flat { offset: Expr },
     /// Element `i` is `root[(offset + i) * threads + thread]`, so that neighbouring threads touch neighbouring cells.
     Interleaved { offset: Expr, threads: Expr, thread: Expr },
+    /// Element `i` is number `offset + i` of the narrow ones that are packed into `root`. It is only read.
+    Narrow { offset: Expr, kind: Narrow },
     /// `root` has an index for each axis of this shape. It is a value, or else a pointer.
     Nested { shape: Vec<usize>, is_value: bool },
 }
@@ -40,6 +42,10 @@ pub trait Frame {
     fn capacity(&mut self, code: &mut Code) -> Expr;
     /// The scalars in a row of an open input.
     fn len(&mut self, code: &mut Code, port: usize) -> Expr;
+    /// A loop's constant count, as the driver should see it.
+    fn count(&mut self, _: &mut Code, count: Expr) -> Expr {
+        count
+    }
     /// A `u32` 0 that no compiler can know.
     fn zero(&mut self, code: &mut Code) -> Expr;
 }
@@ -142,6 +148,13 @@ impl Body<'_, '_> {
                     None => self.code.op(*op, &args, info.ty),
                 }
             }
+            Def::Load(array, index)
+                if let Home { root, path: Path::Narrow { offset, kind }, .. } = self.home(*array) =>
+            {
+                let index = self.get(*index);
+                let at = self.code.index(Bin::Add, offset, index);
+                super::narrow::read(self.code, root, kind, at)
+            }
             Def::Load(array, index) => {
                 let (place, cell) = self.element(*array, *index);
                 let is_value = matches!(self.home(*array).path, Path::Nested { is_value: true, .. });
@@ -189,6 +202,7 @@ impl Body<'_, '_> {
                 let slot = code.index(Bin::Add, offset, index);
                 code.mul_add(slot, threads, thread)
             }
+            Path::Narrow { .. } => unreachable!("a narrow element has no place of its own"),
             Path::Nested { shape, .. } => {
                 let step = |whole, axis: usize| {
                     let along = code.with(Bin::Divide, index, shape[axis + 1..].iter().product::<usize>() as u32);
@@ -280,7 +294,10 @@ impl Body<'_, '_> {
 
         self.code.open();
         self.read(&[it.index], &counter);
-        let (index, count) = (self.get(it.index), self.get(it.count));
+        let (index, mut count) = (self.get(it.index), self.get(it.count));
+        if counted && self.program.number(it.count).is_some() {
+            count = self.code.in_prelude(|code| self.frame.count(code, count));
+        }
         let mut tests: Vec<Expr> = go.iter().map(|&go| self.code.load(go)).collect();
         if counted || self.program.number(it.count) != Some(u32::MAX) {
             tests.push(self.code.binary(Bin::Less, index, count));

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::body::{self, Frame, Home, Path};
 use super::code::{Code, Expr};
-use super::locals::{Budget, Locals};
+use super::locals::{Budget, Locals, computed_accesses};
+use super::narrow::per_cell;
 use super::tile::Tile;
 use crate::gpu::legalize::{Quirks, legalize};
 use crate::ir::*;
@@ -22,6 +23,9 @@ pub const NEEDS_SCRATCH: u32 = 1 << 31;
 /// WebGPU guarantees 8 KiB of variables, scalars included. They are zeroed for each evaluation, and scratch is not.
 /// A long one does not fit registers, and can take a driver many seconds to compile.
 const VARIABLES: Budget = Budget { each: 512, tape: 2 << 10, total: 6 << 10 };
+
+/// With more than this, a driver that compiles slowly is given no arrays in variables.
+const MOST_COMPUTED_ACCESSES: usize = 100;
 
 /// How a shader meets its buffers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +47,8 @@ pub enum Binding {
     Scratch,
     /// All the inputs that have a row for each evaluation.
     Inputs,
+    /// Those of them that are [`Narrow`], each block starting on a new `u32`.
+    Narrow,
     Shared,
     Outputs,
     Input(usize),
@@ -72,7 +78,8 @@ pub struct Lowered {
 /// The shader for an executable program. A program with a parameter gets its row number there.
 pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     let program = &legalize(program, quirks, &[]);
-    let locals = Locals::plan(program, VARIABLES);
+    let in_scratch = quirks.compiles_slowly && computed_accesses(program) > MOST_COMPUTED_ACCESSES;
+    let locals = Locals::plan(program, if in_scratch { Budget { total: 0, ..VARIABLES } } else { VARIABLES });
     let has_loops = program.has(|inst| matches!(inst, Inst::Loop(_)));
     let mut module = naga::Module::default();
 
@@ -220,6 +227,7 @@ impl Buffers<'_> {
             Binding::Inputs => 3,
             Binding::Shared => 4,
             Binding::Outputs => 5,
+            Binding::Narrow => 6,
             Binding::Input(port) => 3 + port as u32,
             Binding::Output(port) => 3 + (self.program.inputs.len() + port) as u32,
         };
@@ -317,7 +325,11 @@ impl Buffers<'_> {
             let cell = if port.ty == Ty::Bool { Ty::U32 } else { port.ty };
             ((self.buffer(code, own, &port.name, cell), cell), code.uint(0))
         } else {
-            let earlier: Vec<_> = ports[..at].iter().enumerate().filter(|(_, it)| it.shared == port.shared).collect();
+            let earlier: Vec<_> = ports[..at]
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.shared == port.shared && it.narrow.is_none())
+                .collect();
             let before = self.width(code, &earlier);
             if port.shared {
                 (self.packed(code, Binding::Shared), code.with(Bin::Add, before, self.tables.len() as u32))
@@ -334,6 +346,21 @@ impl Buffers<'_> {
         (root, cell, code.name(offset, &format!("{}_at", port.name)))
     }
 
+    fn narrow(&mut self, code: &mut Code, at: usize, kind: Narrow) -> Home {
+        let (ports, rows, mut cells) = (&self.program.inputs, self.param(code, Param::Rows), code.uint(0));
+        for (earlier, port) in ports[..at].iter().enumerate() {
+            let Some(each) = port.narrow.map(per_cell) else { continue };
+            let (width, spare) = (self.width(code, &[(earlier, port)]), code.uint(each - 1));
+            let elements = code.mul_add(rows, width, spare);
+            let block = code.with(Bin::Divide, elements, each);
+            cells = code.index(Bin::Add, cells, block);
+        }
+        let (width, block) = (self.width(code, &[(at, &ports[at])]), code.with(Bin::Multiply, cells, per_cell(kind)));
+        let (root, offset) =
+            (self.buffer(code, Binding::Narrow, "narrow", Ty::U32), code.mul_add(self.row, width, block));
+        Home { root, cell: Ty::U32, path: Path::Narrow { offset, kind } }
+    }
+
     fn port(&mut self, code: &mut Code, port: Binding) -> Home {
         let (root, cell, offset) = self.row_of(code, port, self.row);
         match self.tiles.iter().find(|tile| tile.port == port) {
@@ -347,6 +374,7 @@ impl Frame for Buffers<'_> {
     fn home(&mut self, code: &mut Code, array: Array) -> Home {
         let program = self.program;
         match &program[array].storage {
+            &Storage::Input(at) if let Some(kind) = program.inputs[at].narrow => self.narrow(code, at, kind),
             &Storage::Input(at) => self.port(code, Binding::Input(at)),
             &Storage::Output(at) => self.port(code, Binding::Output(at)),
             Storage::Table(items) => {
@@ -373,6 +401,14 @@ impl Frame for Buffers<'_> {
 
     fn len(&mut self, code: &mut Code, port: usize) -> Expr {
         self.bound(code, Param::Len(port))
+    }
+
+    fn count(&mut self, code: &mut Code, count: Expr) -> Expr {
+        if !self.quirks.compiles_slowly {
+            return count;
+        }
+        let nothing = self.bound(code, Param::Zero);
+        code.binary(Bin::InclusiveOr, count, nothing)
     }
 
     fn zero(&mut self, code: &mut Code) -> Expr {

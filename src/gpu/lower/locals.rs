@@ -78,6 +78,16 @@ impl Locals {
     }
 }
 
+/// The places where a local array is read or written at a computed index.
+pub fn computed_accesses(program: &Program) -> usize {
+    let mut count = 0;
+    program.body.walk(&mut |inst| {
+        let computed = program.accessed(inst).filter(|it| program[it.0].is_local() && program.number(it.1).is_none());
+        count += usize::from(computed.is_some());
+    });
+    count
+}
+
 /// The free room that is nearest to the right size.
 fn vacancy(rooms: &[Tenancy], ty: Ty, len: u32, from: usize) -> Option<usize> {
     (0..rooms.len())

@@ -8,6 +8,7 @@ mod code;
 mod entry;
 mod function;
 mod locals;
+mod narrow;
 mod ops;
 mod tile;
 

@@ -104,7 +104,11 @@ impl<'a> Curves<'a> {
         };
         let mut curves = Self { design, batch, point_shape, offsets, columns: Vec::new() };
 
-        let scalar = |name: &str| Port::new(name, Ty::Float, &[]);
+        // In a formula of the data, a name means the model's input if there is one.
+        let is_taken =
+            |name: &str| ports.iter().any(|it| it.name == name) && fit.parameters.iter().all(|it| it.name != name);
+        let scalar =
+            |name: &str| Port::new(if is_taken(name) { format!("the {name}") } else { name.into() }, Ty::Float, &[]);
         curves.add(&scalar("data"), fit.data.view(), &own_batch, true)?;
         if let Some((name, array)) =
             fit.sigma.iter().map(|it| ("sigma", it)).chain(fit.weights.iter().map(|it| ("weights", it))).next()
@@ -175,6 +179,16 @@ impl<'a> Curves<'a> {
 
     pub fn total_points(&self) -> usize {
         self.count().checked_sub(1).map_or(0, |last| self.points(last).end)
+    }
+
+    /// Sorts curves into groups that can run together, padded to the longest. Each comes with a bound on its length.
+    pub fn by_length<'r>(&self, rows: &'r mut [usize]) -> Vec<(usize, &'r [usize])> {
+        let class = |&curve: &usize| self.points(curve).len().next_power_of_two();
+        if !self.is_ragged() {
+            return rows.first().map(|first| (class(first), &*rows)).into_iter().collect();
+        }
+        rows.sort_by_key(class);
+        rows.chunk_by(|a, b| class(a) == class(b)).map(|alike| (class(&alike[0]), alike)).collect()
     }
 
     pub fn whole(&self, curve: usize) -> Piece {

@@ -28,6 +28,7 @@ pub fn solve<W: Word>(
     settings: &[(&str, f64)],
 ) -> Result<Sheet<W>> {
     let (add_up, advance) = (solver.job(Entry::Piece)?, solver.job(Entry::AdvanceLong)?);
+    let settings = &[settings, &[("budget", 0.0)]].concat()[..];
     // Steps between passes read a curve's bounds and none of its points.
     let step = |driver: &mut Driver, job, rows: &[usize], sheets: &[&Sheet<W>]| {
         let empty: Vec<Piece> = rows.iter().map(|&curve| Piece { curve, points: 0..0 }).collect();

@@ -18,7 +18,6 @@ use crate::kernel::error::refuse;
 use crate::kernel::placement::{Placement, Work};
 use crate::{Array, Error, Kernel, Options, Result, Results};
 use curves::Curves;
-use report::Report;
 use stages::Stages;
 
 /// What a fit makes least. `r` is a residual over its sigma.
@@ -152,6 +151,8 @@ impl Kernel {
         fit.check()?;
         if !matches!(self.outputs(), [only] if only.shape.is_empty()) {
             refuse!("a model predicts one point, so `{}` must return a single float", self.name());
+        } else if options.sum || !options.wrt.is_empty() {
+            refuse!("a fit solves each curve for the inputs that have a start, so it takes neither sum nor wrt");
         }
         let precision = options.precision.unwrap_or(Precision::F32);
         let model = self.compiled(crate::Of::Eval, &options.clone().precision(precision))?;
@@ -163,12 +164,12 @@ impl Kernel {
             operations: passes * points * (2.0 * model.job.operations + unknowns * unknowns),
             bytes: 12.0 * points,
         };
-        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, options);
+        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
         let stages = Stages::new(self, fit, &curves, options)?;
         options.progress.begin(curves.count());
         let (arrays, status) = match options.precision {
-            Some(Precision::F32) => Report::<f32>::new(fit, &curves)?.solve(&stages, &mut driver)?,
-            _ => Report::<f64>::new(fit, &curves)?.solve(&stages, &mut driver)?,
+            Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver)?,
+            _ => report::solve::<f64>(&stages, &mut driver)?,
         };
         Ok(driver.finish(self, options, arrays, status))
     }

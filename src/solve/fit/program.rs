@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::long::SHORT_PIECE;
+use super::long::{LEAST_POINTS, SHORT_PIECE};
 use crate::front::compose::is_nan;
 use crate::front::wgsl::{Library, Linker, Part};
 use crate::ir::{Array, Build, Builder, Op, Place, Port, Program, Scalar, Ty, Value};
@@ -104,6 +104,12 @@ impl Solver {
             })
         };
         let build = || deep(|| link::job(self.library.clone(), function, self.form, self.math, linker));
+        let build = || {
+            build().map(|mut job| {
+                job.calls = LEAST_POINTS as f64;
+                job
+            })
+        };
         self.jobs[entry as usize].get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }

@@ -6,7 +6,8 @@ use super::Fit;
 use super::curves::Curves;
 use super::starts::{summarize, summary};
 use crate::ir::{Port, Ty};
-use crate::kernel::run::{shaped, zeros};
+use crate::kernel::memory::zeros;
+use crate::kernel::run::shaped;
 use crate::{Array, Kernel, Options, Parameter, Result};
 
 /// The curves that are worked out together.
@@ -40,12 +41,9 @@ impl Fit<'_> {
         let job = summary(&curves, &format!("`{formula}`"), formula)?;
 
         let mut values = zeros(curves.count(), 1)?;
-        // Curves that run together are padded to the longest, so those of like length go together.
-        let class = |&curve: &usize| curves.points(curve).len().next_power_of_two();
         for first in (0..values.len()).step_by(SLAB) {
             let mut rows: Vec<usize> = (first..values.len().min(first + SLAB)).collect();
-            rows.sort_by_key(class);
-            for alike in rows.chunk_by(|a, b| class(a) == class(b)) {
+            for (_, alike) in curves.by_length(&mut rows) {
                 alike
                     .iter()
                     .zip(summarize(&curves, &job, alike, options)?)

@@ -1,35 +1,23 @@
-//! Taking a batch of fits a slab at a time, and gathering their results.
+//! Fitting every curve of a batch, and the arrays of results.
+
+use std::sync::Mutex;
 
 use ndarray::ArrayD;
 
-use super::Fit;
-use super::curves::Curves;
 use super::long;
 use super::stages::Stages;
-use crate::ir::{Ty, Word};
+use crate::ir::{Source, Ty, Word};
+use crate::kernel::memory::zeros;
 use crate::kernel::rows::Strided;
-use crate::kernel::run::{shaped, zeros};
+use crate::kernel::run::shaped;
 use crate::solve::driver::{Driver, status};
-use crate::solve::sheet::{SLAB_WORDS, Sheet, scatter};
+use crate::solve::slabs::{SOUND, Slab, Slabs};
 use crate::{Array, Element, Result, Status};
 
-/// The most points in a slab.
-const SLAB_POINTS: usize = 32 << 20;
-
-pub struct Report<'s, W> {
-    fit: &'s Fit<'s>,
-    curves: &'s Curves<'s>,
-    /// For each parameter.
-    params: Vec<Vec<W>>,
-    stderr: Vec<Vec<W>>,
-    at_bound: Vec<Vec<bool>>,
-    cost: Vec<W>,
-    dof: Vec<i32>,
-    iterations: Vec<u32>,
-    covariance: Vec<W>,
-    residuals: Vec<W>,
-    status: Vec<Status>,
-}
+/// The most points that are being fitted at once.
+const POINTS: usize = 32 << 20;
+/// The words of inputs for which residuals are worked out together.
+const RESIDUAL_WORDS: usize = 256 << 10;
 
 fn nans<W: Word>(rows: usize, width: usize, masked: bool) -> Result<Vec<W>> {
     let mut words = zeros(rows, width)?;
@@ -39,123 +27,105 @@ fn nans<W: Word>(rows: usize, width: usize, masked: bool) -> Result<Vec<W>> {
     Ok(words)
 }
 
-impl<'s, W: Word + Element> Report<'s, W> {
-    pub fn new(fit: &'s Fit, curves: &'s Curves) -> Result<Self> {
-        let (count, masked, unknowns) = (curves.count(), fit.mask.is_some(), &curves.design.unknowns);
-        let each = || unknowns.ports().map(|(_, port)| nans(count, port.width(), masked)).collect::<Result<_>>();
-        Ok(Self {
-            fit,
-            curves,
-            params: each()?,
-            stderr: each()?,
-            at_bound: unknowns.ports().map(|(_, port)| zeros(count, port.width())).collect::<Result<_>>()?,
-            cost: nans(count, 1, masked)?,
-            dof: zeros(count, 1)?,
-            iterations: zeros(count, 1)?,
-            covariance: nans(count, if fit.covariance { unknowns.len().pow(2) } else { 0 }, masked)?,
-            residuals: nans(curves.total_points(), fit.residuals.into(), masked)?,
-            status: vec![Status::Masked; count],
-        })
+/// Fits every curve, and gives the results' arrays and statuses.
+#[expect(clippy::type_complexity)]
+pub fn solve<W: Word + Element>(
+    stages: &Stages,
+    driver: &mut Driver,
+) -> Result<(Vec<(String, Array<'static>)>, ArrayD<Status>)> {
+    let Stages { fit, curves, .. } = *stages;
+    let (count, masked, unknowns, batch) =
+        (curves.count(), fit.mask.is_some(), &curves.design.unknowns, &curves.batch[..]);
+    let pairs = if fit.covariance { unknowns.len().pow(2) } else { 0 };
+    let each = || unknowns.ports().map(|(_, port)| nans(count, port.width(), masked)).collect::<Result<Vec<Vec<W>>>>();
+    let (mut params, mut stderr) = (each()?, each()?);
+    let mut at_bound = unknowns.ports().map(|(_, port)| zeros(count, port.width())).collect::<Result<Vec<_>>>()?;
+    let (mut cost, mut covariance) = (nans::<W>(count, 1, masked)?, nans::<W>(count, pairs, masked)?);
+    let (mut dof, mut iterations, mut statuses) = (zeros(count, 1)?, zeros(count, 1)?, vec![Status::Masked; count]);
+    let residuals = Mutex::new(nans::<W>(curves.total_points(), fit.residuals.into(), masked)?);
+
+    let mut slabs = Slabs::<W>::new(driver, count, 16 + 6 * unknowns.len() + pairs);
+    for (((offset, _), params), (stderr, at_bound)) in
+        unknowns.ports().zip(&mut params).zip(stderr.iter_mut().zip(&mut at_bound))
+    {
+        slabs.gather(params, ("state.x", offset), |it| it);
+        slabs.gather(stderr, ("stderr", offset), |it| it);
+        slabs.gather(at_bound, ("at_bound", offset), |it| it.into() == 1.0);
     }
+    slabs.gather(&mut cost, ("cost", 0), |it| it);
+    slabs.gather(&mut covariance, ("covariance", 0), |it| it);
+    slabs.gather(&mut dof, ("dof", 0), |it| it.into() as i32);
+    slabs.gather(&mut iterations, ("state.iterations", 0), |it| it.into() as u32);
+    slabs.gather(&mut statuses, ("state.status", 0), status);
+    let points = POINTS / slabs.threads;
+    slabs.run(driver, |driver, slab| solve_slab(stages, driver, slab, points, &residuals))?;
 
-    /// Fits every curve, and gives the results' arrays and statuses.
-    #[expect(clippy::type_complexity)]
-    pub fn solve(
-        mut self,
-        stages: &Stages,
-        driver: &mut Driver,
-    ) -> Result<(Vec<(String, Array<'static>)>, ArrayD<Status>)> {
-        let (curves, batch) = (self.curves, &self.curves.batch);
-        let mask = self.fit.mask.as_ref().and_then(|mask| Strided::new(mask.view(), batch, batch.len(), Ty::Float));
-        let unknowns = curves.design.unknowns.len();
-        let state = 16 + 6 * unknowns + if self.fit.covariance { unknowns * unknowns } else { 0 };
-        let most = SLAB_WORDS / state;
+    let mut arrays = unknowns.arrays("params", batch, params);
+    arrays.extend(unknowns.arrays("stderr", batch, stderr));
+    arrays.extend(unknowns.arrays("at_bound", batch, at_bound));
+    arrays.push(("cost".into(), shaped(&[batch], cost).into()));
+    arrays.push(("dof".into(), shaped(&[batch], dof).into()));
+    arrays.push(("iterations".into(), shaped(&[batch], iterations).into()));
+    if fit.covariance {
+        arrays.push(("covariance".into(), shaped(&[batch, &[unknowns.len(); 2]], covariance).into()));
+    }
+    if fit.residuals {
+        let (batch, items) = (if curves.is_ragged() { &[] } else { batch }, residuals.into_inner().expect(SOUND));
+        arrays.push(("residuals".into(), shaped(&[batch, &curves.point_shape], items).into()));
+    }
+    Ok((arrays, shaped(&[batch], statuses)))
+}
 
-        for first in (0..curves.count()).step_by(most) {
-            let mut wanted = vec![1.0; most.min(curves.count() - first)];
-            mask.iter().for_each(|mask| mask.read::<f64>(first, &mut wanted));
-            let mut rows: Vec<usize> =
-                (first..).zip(&wanted).filter(|(_, wanted)| wanted.abs() > 0.0).map(|it| it.0).collect();
-            stages.options.progress.advance(wanted.len() - rows.len());
+/// Fits a slab's curves that are not masked, about so many `points` at a time.
+fn solve_slab<W: Word>(
+    stages: &Stages,
+    driver: &mut Driver,
+    mut slab: Slab<W>,
+    points: usize,
+    residuals: &Mutex<Vec<W>>,
+) -> Result<()> {
+    let Stages { fit, curves, options, .. } = *stages;
+    let mut rows: Vec<usize> = slab.rows.clone().collect();
+    if let Some(mask) = &fit.mask {
+        let mask = Strided::new(mask.view(), &curves.batch, curves.batch.len(), Ty::Float).expect("it was bound");
+        let mut wanted = vec![0.0; rows.len()];
+        mask.read::<f64>(slab.rows.start, &mut wanted);
+        rows.retain(|row| wanted[row - slab.rows.start].abs() > 0.0);
+    }
+    options.progress.advance(slab.rows.len() - rows.len());
 
-            // Curves that run together are padded to the longest, so those of like length go together.
-            let class = |&curve: &usize| curves.points(curve).len().next_power_of_two();
-            rows.sort_by_key(class);
-            for alike in rows.chunk_by(|a, b| class(a) == class(b)) {
-                // Each piece of a long curve has sums of its own.
-                let points = class(&alike[0])
-                    * if class(&alike[0]) > long::LEAST_POINTS { 1 + unknowns * unknowns / 16 } else { 1 };
-                for slab in alike.chunks((SLAB_POINTS / points).max(1)) {
-                    let outcomes = stages.solve::<W>(driver, slab)?;
-                    self.record(slab, &outcomes);
-                    if self.fit.residuals {
-                        self.subtract(stages, slab, outcomes.column("state.x"))?;
-                    }
-                    stages.options.progress.advance(slab.len());
-                }
+    for (length, alike) in curves.by_length(&mut rows) {
+        // Each piece of a long curve has sums of its own.
+        let words = length * if length > long::LEAST_POINTS { 1 + curves.design.unknowns.len().pow(2) / 16 } else { 1 };
+        for rows in alike.chunks((points / words).max(1)) {
+            let outcomes = stages.solve::<W>(driver, rows)?;
+            slab.record(rows, &outcomes);
+            if fit.residuals {
+                subtract(stages, rows, outcomes.column("state.x"), residuals)?;
             }
+            options.progress.advance(rows.len());
         }
-        Ok(self.into_arrays())
     }
+    Ok(())
+}
 
-    fn record(&mut self, rows: &[usize], outcomes: &Sheet<W>) {
-        for (at, (offset, port)) in self.curves.design.unknowns.ports().enumerate() {
-            let part = (offset, port.width());
-            scatter(&mut self.params[at], rows, outcomes.column("state.x"), part, |it| it);
-            scatter(&mut self.stderr[at], rows, outcomes.column("stderr"), part, |it| it);
-            scatter(&mut self.at_bound[at], rows, outcomes.column("at_bound"), part, |it| it.into() == 1.0);
-        }
-        scatter(&mut self.cost, rows, outcomes.column("cost"), (0, 1), |it| it);
-        scatter(&mut self.dof, rows, outcomes.column("dof"), (0, 1), |it| it.into() as i32);
-        scatter(&mut self.iterations, rows, outcomes.column("state.iterations"), (0, 1), |it| it.into() as u32);
-        scatter(&mut self.status, rows, outcomes.column("state.status"), (0, 1), status);
-        if self.fit.covariance {
-            scatter(
-                &mut self.covariance,
-                rows,
-                outcomes.column("covariance"),
-                (0, self.curves.design.unknowns.len().pow(2)),
-                |it| it,
-            );
+/// Sets the residuals of some curves, from their fitted vectors.
+fn subtract<W: Word>(stages: &Stages, rows: &[usize], vectors: &[W], residuals: &Mutex<Vec<W>>) -> Result<()> {
+    let (curves, vectors) = (stages.curves, vectors.chunks(stages.curves.design.unknowns.len()));
+    let pieces =
+        rows.iter().zip(vectors).flat_map(|(&curve, vector)| long::cut(curves, curve).map(move |it| (it, vector)));
+    // Each point gets a copy of what its curve has.
+    let own =
+        curves.columns.iter().filter(|it| !it.shared).map(|it| it.per_point.unwrap_or(Source::<f64>::width(&it.rows)));
+    let words = (curves.design.unknowns.len() + own.sum::<usize>())
+        * long::cut(curves, rows[0]).next().map_or(1, |it| it.points.len());
+    for pieces in pieces.collect::<Vec<_>>().chunks((RESIDUAL_WORDS / words).max(1)) {
+        let mut differences = super::residuals::of(stages, pieces)?.into_iter();
+        let mut residuals = residuals.lock().expect(SOUND);
+        for (piece, _) in pieces {
+            let part = &mut residuals[curves.points(piece.curve).start..][piece.points.clone()];
+            part.iter_mut().zip(&mut differences).for_each(|(to, it)| *to = W::from_f64(it));
         }
     }
-
-    /// Sets the residuals of some curves, from their fitted vectors.
-    fn subtract(&mut self, stages: &Stages, rows: &[usize], vectors: &[W]) -> Result<()> {
-        let width = self.curves.design.unknowns.len();
-        let pieces = rows
-            .iter()
-            .zip(vectors.chunks(width))
-            .flat_map(|(&curve, vector)| long::cut(self.curves, curve).map(move |it| (it, vector)));
-        for pieces in pieces.collect::<Vec<_>>().chunks(1024) {
-            let differences = super::residuals::of(stages, pieces)?;
-            let mut differences = differences.into_iter();
-            for (piece, _) in pieces {
-                let first = self.curves.points(piece.curve).start;
-                self.residuals[first..][piece.points.clone()]
-                    .iter_mut()
-                    .zip(&mut differences)
-                    .for_each(|(to, it)| *to = W::from_f64(it));
-            }
-        }
-        Ok(())
-    }
-
-    fn into_arrays(self) -> (Vec<(String, Array<'static>)>, ArrayD<Status>) {
-        let (batch, unknowns) = (&self.curves.batch[..], &self.curves.design.unknowns);
-        let mut arrays = unknowns.arrays("params", batch, self.params);
-        arrays.extend(unknowns.arrays("stderr", batch, self.stderr));
-        arrays.extend(unknowns.arrays("at_bound", batch, self.at_bound));
-        arrays.push(("cost".into(), shaped(&[batch], self.cost).into()));
-        arrays.push(("dof".into(), shaped(&[batch], self.dof).into()));
-        arrays.push(("iterations".into(), shaped(&[batch], self.iterations).into()));
-        if self.fit.covariance {
-            arrays.push(("covariance".into(), shaped(&[batch, &[unknowns.len(); 2]], self.covariance).into()));
-        }
-        if self.fit.residuals {
-            let batch = if self.curves.is_ragged() { &[] } else { batch };
-            arrays.push(("residuals".into(), shaped(&[batch, &self.curves.point_shape], self.residuals).into()));
-        }
-        (arrays, shaped(&[batch], self.status))
-    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 //! equations are too badly conditioned, a solve by rotations.
 
 use super::curves::Curves;
-use super::program::{Design, Entry, Solver};
+use super::program::{Design, Entry, Solver, Weighting};
 use super::starts::Starts;
 use super::{Fit, Loss, long};
 use crate::ir::{Precision, Word};
@@ -76,8 +76,10 @@ impl<'s> Stages<'s> {
             Some(Precision::F64) => self.in_f64(driver, Stage::Solve, rows, starts, &[]),
             Some(Precision::F32) => {
                 let mut results = self.stage::<W>(driver, Stage::Solve, rows, starts, &[])?;
-                // Numbers whose squares f32 cannot hold are no reason to give up.
-                let (picked, rows) = having(&results, rows, |_, status| status == Status::NotFinite);
+                // Numbers or squares that f32 cannot hold are no reason to give up.
+                let weighted = self.curves.design.weighting != Weighting::None;
+                let lost = |_, status| status == Status::NotFinite || (weighted && status == Status::TooFewPoints);
+                let (picked, rows) = having(&results, rows, lost);
                 if !rows.is_empty() {
                     results.put(&picked, &self.in_f64::<f64>(driver, Stage::Solve, &rows, &starts_at(&picked), &[])?);
                 }
@@ -128,7 +130,8 @@ impl<'s> Stages<'s> {
         iterations: &[f64],
     ) -> Result<Sheet<W>> {
         let (fit, curves) = (self.fit, self.curves);
-        let points = rows.iter().map(|&curve| curves.points(curve).len()).max().unwrap_or(0);
+        let measured = if curves.is_ragged() { rows } else { &rows[..1] };
+        let points = measured.iter().map(|&curve| curves.points(curve).len()).max().unwrap_or(0);
         let is_short = W::PRECISION == Precision::F32 && points <= UNROLLED_POINTS && !curves.is_ragged();
         let unrolled =
             (is_short && driver.on_gpu(W::PRECISION)).then(|| Design { points: Some(points), ..curves.design.clone() });
@@ -143,7 +146,7 @@ impl<'s> Stages<'s> {
         };
         let job = solver.job(entry)?;
 
-        let near: Vec<f64> = iterations.iter().map(|taken| taken.min(1.0)).collect();
+        let near: Vec<f64> = iterations.iter().map(|taken| 2.0 * taken.min(1.0)).collect();
         let state = fresh_state(
             job,
             rows.len(),
@@ -171,7 +174,7 @@ impl<'s> Stages<'s> {
 
         // A job's count of operations guesses at its passes, and at 256 points unless they are compiled in.
         let count = curves.design.unknowns.len() as f64;
-        let trips = (points as f64 + 4.0 * count + 20.0) * if count > 12.0 { count * count } else { 1.0 };
+        let trips = (points as f64 + 4.0 * count + 20.0) * if count > 8.0 { count * count } else { 1.0 };
         let pass = job.operations / OPEN_TRIPS * design.points.map_or((points as f64 / 256.0).max(0.1), |_| 1.0);
         let longest = driver.longest_round(W::PRECISION, pass, trips);
         // A round starts with a pass of its own, and on a GPU with an upload. But lanes idle until the slowest is done.

@@ -44,7 +44,7 @@ pub fn summary(curves: &Curves, what: &str, formula: &str) -> Result<Job> {
     }
     let names: Vec<&str> = usable.iter().filter(|it| it.per_point.is_some()).map(|it| &it.name[..]).collect();
     let required = if curves.design.gaps { &names[..] } else { &names[..1] };
-    let weight = (curves.design.weighting == Weighting::Weights).then_some("weights");
+    let weight = (curves.design.weighting == Weighting::Weights).then(|| &curves.columns[1].name[..]);
     let recorded = formula.summary(&Points { names: &names, required, weight }).map_err(|error| text.error(error))?;
     let program = opt::optimize(opt::wrap_literals(&recorded, Precision::F64, false, &mut |b, it| b.float(it.value)));
     let form = Form::quick(&Options::default().precision(Precision::F64));

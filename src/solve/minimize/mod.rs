@@ -151,7 +151,7 @@ impl Kernel {
             operations: count * 100.0 * (model.job.operations + 64.0 * unknowns),
             bytes: count * 400.0 * unknowns,
         };
-        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, options);
+        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
         let stages = Stages { kernel: self, minimize, problems: &problems, options };
         options.progress.begin(problems.count());
         let (arrays, status) = match options.precision {

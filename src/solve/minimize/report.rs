@@ -1,13 +1,16 @@
-//! Taking a batch of searches a slab at a time, and gathering their results.
+//! Running every search of a batch, and the arrays of results.
+
+use std::sync::Mutex;
 
 use ndarray::ArrayD;
 
 use super::minima;
 use super::stages::Stages;
 use crate::ir::{Precision, Word};
-use crate::kernel::run::{shaped, zeros};
+use crate::kernel::memory::zeros;
+use crate::kernel::run::shaped;
 use crate::solve::driver::{Driver, status};
-use crate::solve::sheet::{SLAB_WORDS, scatter};
+use crate::solve::slabs::{SOUND, Slabs};
 use crate::{Array, Element, Result, Status};
 
 /// Runs every search, and gives the results' arrays and statuses.
@@ -26,31 +29,35 @@ pub fn solve<W: Word + Element>(
     }
     let (mut values, mut statuses) = (zeros::<W>(count, 1)?, vec![Status::Ok; count]);
     let (mut iterations, mut evaluations) = (zeros::<u32>(count, 1)?, zeros::<u32>(count, 1)?);
-    let mut reached = Vec::new();
-    let epsilon = if W::PRECISION == Precision::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let (mut steepest, starts) = (zeros::<W>(count, 1)?, Mutex::new(starts));
 
-    let most = (SLAB_WORDS / stages.state_words()?).max(1);
-    for first in (0..count).step_by(most) {
-        let rows: Vec<usize> = (first..count.min(first + most)).collect();
+    let mut slabs = Slabs::<W>::new(driver, count, stages.state_words()?);
+    unknowns.ports().zip(&mut params).for_each(|((offset, _), it)| slabs.gather(it, ("state.x", offset), |it| it));
+    slabs.gather(&mut values, ("state.sums.cost", 0), |it| W::from_f64(0.5 * it.into()));
+    slabs.gather(&mut steepest, ("state.steepest", 0), |it| it);
+    slabs.gather(&mut iterations, ("state.iterations", 0), |it| it.into() as u32);
+    slabs.gather(&mut evaluations, ("state.evaluations", 0), |it| it.into() as u32);
+    slabs.gather(&mut statuses, ("state.status", 0), status);
+    slabs.run(driver, |driver, mut slab| {
+        let rows: Vec<usize> = slab.rows.clone().collect();
         let given = problems.starts.read(&rows);
-        let ended = stages.solve::<W>(driver, &rows, &given)?;
-        for (at, (offset, port)) in unknowns.ports().enumerate() {
-            scatter(&mut params[at], &rows, ended.column("state.x"), (offset, port.width()), |it| it);
-            if drawn(&port.name) {
-                scatter(&mut starts[at], &rows, &given, (offset, port.width()), |it| it);
-            }
+        slab.record(&rows, &stages.solve::<W>(driver, &rows, &given)?);
+        for ((offset, port), starts) in unknowns.ports().zip(&mut *starts.lock().expect(SOUND)) {
+            let places = starts.chunks_mut(port.width()).skip(slab.rows.start);
+            places
+                .zip(given.chunks(unknowns.len()))
+                .for_each(|(to, from)| to.copy_from_slice(&from[offset..][..to.len()]));
         }
-        scatter(&mut values, &rows, ended.column("state.sums.cost"), (0, 1), |it| W::from_f64(0.5 * it.into()));
-        scatter(&mut iterations, &rows, ended.column("state.iterations"), (0, 1), |it| it.into() as u32);
-        scatter(&mut evaluations, &rows, ended.column("state.evaluations"), (0, 1), |it| it.into() as u32);
-        scatter(&mut statuses, &rows, ended.column("state.status"), (0, 1), status);
-        for (&row, &steepest) in rows.iter().zip(ended.column("state.steepest")) {
-            let value: f64 = values[row].into();
-            let margin =
-                0.1 * stages.tolerance(W::PRECISION) * f64::min(steepest.into(), 1.0) + 64.0 * epsilon * value.abs();
-            reached.extend((statuses[row] == Status::Converged).then_some((value, margin)));
-        }
-    }
+        Ok(())
+    })?;
+
+    let epsilon = if W::PRECISION == Precision::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let reached = (0..count).filter(|&row| statuses[row] == Status::Converged).map(|row| {
+        let (value, slope): (f64, f64) = (values[row].into(), steepest[row].into());
+        (value, 0.1 * stages.tolerance(W::PRECISION) * slope.min(1.0) + 64.0 * epsilon * value.abs())
+    });
+    let (distinct, counts) = minima::distinct(reached.collect());
+    let starts = starts.into_inner().expect(SOUND);
 
     let mut arrays = unknowns.arrays("params", batch, params);
     arrays.push(("value".into(), shaped(&[batch], values).into()));
@@ -59,7 +66,6 @@ pub fn solve<W: Word + Element>(
     for ((_, port), items) in unknowns.ports().zip(starts).filter(|((_, port), _)| drawn(&port.name)) {
         arrays.push((format!("start.{}", port.name), shaped(&[batch, &port.shape], items).into()));
     }
-    let (distinct, counts) = minima::distinct(reached);
     arrays.push(("minima.value".into(), distinct.into_iter().map(W::from_f64).collect::<Vec<_>>().into()));
     arrays.push(("minima.count".into(), counts.into()));
     Ok((arrays, shaped(&[batch], statuses)))
