@@ -32,7 +32,9 @@ def choice_of_mode(report: Report) -> None:
         table.append({"Kernel": workload.name})
         table[-1] |= {f"`{name}`": it * 1e9 for name, it in seconds.items()}
         table[-1] |= {"`auto` over the best": regrets[-1], "`hvp` in gradients": costs[-1]}
-    report.table("Modes", "Nanoseconds on the CPU for a gradient in each mode, and for a Hessian-vector product.", table)
+    report.table(
+        "Modes", "Nanoseconds on the CPU for a gradient in each mode, and for a Hessian-vector product.", table
+    )
     report.at_most(1.5, "Time of `--mode auto` over the best mode, worst", *regrets)
     report.at_most(3, "Time of a Hessian-vector product over a gradient, worst", *costs)
 

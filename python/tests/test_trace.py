@@ -96,7 +96,9 @@ OF_A_VECTOR = {
     "convolve": lambda v: np.convolve(v, [1, 2, 4], "same") + np.convolve(W.ravel(), v)[3:7],
     "interp": lambda v: np.interp(v, [0.7, 1, 1.8], [3, -1, 2]) + np.interp(1.5, [0, 1, 2, 3], v),
     "polyval": lambda v: np.polyval(v, 0.7) + np.polyval([1, 2, 3], v) + np.sinc(v),
-    "weights": lambda v: np.average(v, weights=v * v) + np.average(W * v, 0, [1, 2, 4]) + np.nansum(v * [1, np.nan, 1, 1]),
+    "weights": lambda v: (
+        np.average(v, weights=v * v) + np.average(W * v, 0, [1, 2, 4]) + np.nansum(v * [1, np.nan, 1, 1])
+    ),
     "ends": lambda v: np.diff(v, prepend=0) * np.diff(v, append=v[:1]) + math.log(v[0], 3),
     "traced index": lambda v: v[np.floor(v[0] * 2).astype(int) - 1],
     "long sum": lambda v: np.sum(np.cos(np.linspace(0, 9, 500) * v[0]) * v[1]),
@@ -130,13 +132,18 @@ def test_values_and_slopes_are_numpys(name, random):
         lambda x: np.interp(x, [1], [4]),
         lambda x: np.nan_to_num(x * np.inf),
         lambda x: np.round(x * 100, -5),
-        lambda x: np.floor(np.cbrt(x)),
         lambda x: np.clip(x, np.nan, 1),
     ],
 )
 def test_edges_are_numpys(function, dtype):
     x = np.array([-1, 2, 27, 64, 1000], dtype)
     assert_array_equal(mg.Kernel(function).eval(x).value, function(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_cubes_have_whole_roots(dtype):
+    roots = np.arange(-20, 21, dtype=dtype)
+    assert_array_equal(mg.Kernel(np.cbrt).eval(roots**3).value, roots)
 
 
 def test_sinc_has_its_derivatives_near_zero():

@@ -1,5 +1,6 @@
 //! Passes from IR to IR that take no derivative.
 
+mod copies;
 mod counted;
 mod expand;
 mod limit;
@@ -51,7 +52,7 @@ pub fn optimize(program: Program) -> Program {
 /// Longer loops are unrolled too if that leaves no local array. If the accesses are too many, few loops are
 /// unrolled, provided that helps.
 pub fn optimize_within(program: Program, accesses: usize) -> Program {
-    let rolled = tidy(program);
+    let rolled = without_copies(program);
     let mut best = unrolled(rolled.clone(), unroll::INDEXING);
     if has_arrays(&best) && !best.has(|inst| matches!(*inst, Inst::Alloc(it) if !unroll::is_small(&best, it))) {
         let promoted = unrolled(best.clone(), unroll::THOROUGH);
@@ -67,8 +68,13 @@ pub fn optimize_within(program: Program, accesses: usize) -> Program {
 
 /// [`optimize`] if that leaves no local array, and otherwise [`tidy`], so that [`optimize_within`] can still choose.
 pub fn optimize_if_clear(program: Program) -> Program {
-    let rolled = tidy(program);
+    let rolled = without_copies(program);
     Some(unrolled(rolled.clone(), unroll::INDEXING)).filter(|it| !has_arrays(it)).unwrap_or(rolled)
+}
+
+fn without_copies(program: Program) -> Program {
+    let program = tidy(program);
+    copies::elide(&program).map_or(program, tidy)
 }
 
 fn unrolled(mut program: Program, limit: unroll::Limit) -> Program {

@@ -165,9 +165,7 @@ SOURCES: dict[str, Twin] = {
     fn f(x: f32, y: f32, z: f32) -> f32 {
         const M = exp(0.25);
         return bump(x) - twice * bump(y) + M * z;
-    }""": lambda x, y, z: (
-        m.log(3, 2) * m.sin(0.5) * x - 2 * m.hypot(3, D("0.1")) * x * y / 10 + m.exp(0.25) * z
-    ),
+    }""": lambda x, y, z: m.log(3, 2) * m.sin(0.5) * x - 2 * m.hypot(3, D("0.1")) * x * y / 10 + m.exp(0.25) * z,
     """const A = 0.1;
     fn scaled(A: f32) -> f32 { return A * B; }
     const B = A * 3.0;

@@ -216,9 +216,9 @@ fn slopes_match_their_closed_forms() {
                     let (x, y, nudge) = (xs[at], ys[at], 1.0 + format.epsilon());
                     let want = slope(x, y);
                     let inside = |it: f64| (format.least() * 16.0..format.greatest() / 4.0).contains(&it.abs());
-                    // That of a power has y - 1 as an argument.
-                    let moved = if function == "pow(x, y)" { y + (y.abs() + 1.0) * format.epsilon() } else { y * nudge };
-                    let change = format.ulps(slope(x * nudge, y), want) + format.ulps(slope(x, moved), want);
+                    let mut change = format.ulps(slope(x * nudge, y), want) + format.ulps(slope(x, y * nudge), want);
+                    // A power's slope has the argument y - 1.
+                    change += if function == "pow(x, y)" { (x.abs().ln() * (y - 1.0)).abs() } else { 0.0 };
                     let loses_parity = function == "pow(x, y)" && x < 0.0 && y.abs() * format.epsilon() >= 2.0;
                     let judged = [x, y, value[at], want].into_iter().all(inside) && !loses_parity;
                     if judged { format.ulps(got[at], want) - change.min(f64::from(2 * format.top)) } else { 0.0 }

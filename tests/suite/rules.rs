@@ -89,6 +89,30 @@ fn a_loop_ends_only_if_its_source_does() {
 }
 
 #[test]
+fn a_copy_of_an_array_keeps_its_values_when_the_original_changes() {
+    let source = "alias Row = array<f32, 300>;
+        fn at(row: Row, k: u32) -> f32 { return row[k]; }
+        fn f(x: f32, k: u32) -> array<f32, 6> {
+            var m: array<Row, 2>;
+            m[1][k] = x;
+            let first = m[k % 2u];
+            let second = first;
+            let early = at(m[1], k);
+            m[1][k] = 2.0 * x;
+            var changed = m[1];
+            changed[k] += 1.0;
+            let before_loop = m[1];
+            var sum = 0.0;
+            for (var i = 0u; i < k; i++) { sum += before_loop[k] + at(m[1], k); m[1][k] += 10.0; }
+            return array(early, second[k], changed[k], before_loop[k], sum, at(m[1], k));
+        }";
+    for device in [Device::Cpu, Device::Gpu] {
+        let results = Kernel::wgsl(source).unwrap().eval(&scalars(&[("x", 1.0), ("k", 3.0)]), &Options::on(device));
+        assert_eq!(numbers(&results.unwrap(), "value"), [1.0, 1.0, 3.0, 2.0, 42.0, 32.0]);
+    }
+}
+
+#[test]
 fn a_zero_slope_does_not_hide_curvature() {
     for mode in MODES {
         let options = Options { mode, ..exact() };

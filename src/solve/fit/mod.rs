@@ -162,7 +162,8 @@ impl Kernel {
         let passes = 8.0 * f64::from(fit.restarts.saturating_add(1));
         let work = Work {
             operations: passes * points * (2.0 * model.job.operations + unknowns * unknowns),
-            bytes: 12.0 * points,
+            // Each pass over a long curve sends it again.
+            bytes: 12.0 * points * if points > (long::LEAST_POINTS * curves.count()) as f64 { passes } else { 1.0 },
         };
         let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
         let stages = Stages::new(self, fit, &curves, options)?;
