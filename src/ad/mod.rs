@@ -9,4 +9,4 @@ mod reverse;
 mod rules;
 mod transforms;
 
-pub use transforms::{Mode, Request, jacobian, jvp, mark_singular, taylor, vjp};
+pub use transforms::{Mode, Request, jacobian, jvp, mark_singular, modes, taylor, vjp};

@@ -9,7 +9,7 @@ use crate::ir::*;
 /// How a gradient or Jacobian is computed. The results are the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Mode {
-    /// The cheaper of the two, by the numbers of inputs and results and by whether loops need a tape.
+    /// The cheaper of the two, by the numbers of inputs and results or, where that is close, by counting operations.
     #[default]
     Auto,
     /// One pass carries the slopes by every input. It stores nothing.
@@ -23,6 +23,32 @@ pub struct Request<'a> {
     pub program: &'a Program,
     pub inputs: &'a [usize],
     pub outputs: &'a [usize],
+}
+
+impl Request<'_> {
+    /// The scalars that are varied, and those that are differentiated.
+    fn size(&self) -> (usize, usize) {
+        let width = |ports: &[Port], chosen: &[usize]| chosen.iter().map(|&at| ports[at].width()).sum();
+        (width(&self.program.inputs, self.inputs), width(&self.program.outputs, self.outputs))
+    }
+}
+
+/// The modes that may be cheapest for a Jacobian, the likelier first. There are two only where both are quick to build.
+pub fn modes(request: &Request, mode: Mode) -> &'static [Mode] {
+    let ((directions, results), program) = (request.size(), request.program);
+    let is_small = program.values().len() * directions < PASS_SIZE;
+    // A reverse pass costs about as much as 1.5 directions, or from 2 to 12 where it stores and replays a loop.
+    match mode {
+        Mode::Forward => &[Mode::Forward],
+        Mode::Reverse => &[Mode::Reverse],
+        Mode::Auto if 2 * directions <= 3 * results => &[Mode::Forward],
+        Mode::Auto if directions > 12 * results || !Plan::new(program, request.inputs, request.outputs).is_taped() => {
+            &[Mode::Reverse]
+        }
+        Mode::Auto if is_small && directions > 2 * results => &[Mode::Forward, Mode::Reverse],
+        Mode::Auto if directions > 6 * results => &[Mode::Reverse],
+        Mode::Auto => &[Mode::Forward],
+    }
 }
 
 /// The operations that one forward pass may have, over all its directions. Past this, passes take turns in a loop.
@@ -78,12 +104,8 @@ pub fn jacobian(request: &Request, mode: Mode, name: impl Fn(&str, &str) -> Stri
     };
     let blocks: Vec<Vec<Array>> = outputs.iter().map(|&output| row(&program.outputs[output])).collect();
 
-    let directions: usize = inputs.iter().map(|&input| program.inputs[input].width()).sum();
-    let results: usize = outputs.iter().map(|&output| program.outputs[output].width()).sum();
-    // A reverse pass costs about as much as 1.5 directions, or 6 where it stores and replays a loop.
-    let reverse_is_cheaper =
-        || directions * 2 > results * if Plan::new(program, inputs, outputs).is_taped() { 12 } else { 3 };
-    if mode == Mode::Reverse || (mode == Mode::Auto && reverse_is_cheaper()) {
+    let (directions, results) = request.size();
+    if modes(request, mode)[0] == Mode::Reverse {
         reverse_jacobian(request, &mut new, &blocks, results == 1);
     } else {
         forward_jacobian(request, &mut new, &blocks, directions);

@@ -52,7 +52,9 @@ pub fn together(helpers: usize, work: Work) {
     work();
     drop(closing);
     let panic = site.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
-    panic.into_iter().for_each(|panic| resume_unwind(panic));
+    if let Some(panic) = panic {
+        resume_unwind(panic);
+    }
 }
 
 #[cfg(test)]

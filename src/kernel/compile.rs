@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::error::{Error, Result, Text, refuse, suggest};
 use super::options::Of;
+use super::placement::operations;
 use crate::ad::{self, Mode, Request};
 use crate::front::wgsl::{Keep, Wgsl};
 use crate::front::{self, Fallback, Lowered, SourceError};
@@ -186,7 +187,13 @@ impl Definition {
             Ok::<(), Error>(())
         };
         if matches!(of, Of::Grad | Of::Hessian | Of::Hvp) {
-            stage(&|it| ad::jacobian(it, mode, paired("value", "grad")))?;
+            stage(&|it| match *ad::modes(it, mode) {
+                [only] => ad::jacobian(it, only, paired("value", "grad")),
+                ref both => {
+                    let built = both.iter().map(|&mode| opt::optimize(ad::jacobian(it, mode, paired("value", "grad"))));
+                    built.min_by_key(|it| operations(it, &it.body) as u64).expect("there is a mode")
+                }
+            })?;
         }
         match of {
             Of::Eval | Of::Grad => {}

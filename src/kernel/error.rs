@@ -32,7 +32,7 @@ impl From<Cancelled> for Error {
 
 impl From<GpuError> for Error {
     fn from(error: GpuError) -> Self {
-        if matches!(error, GpuError::Cancelled { .. }) { Self::Cancelled } else { Self::Device(error.to_string()) }
+        if matches!(error, GpuError::Cancelled) { Self::Cancelled } else { Self::Device(error.to_string()) }
     }
 }
 

@@ -19,7 +19,9 @@ use crate::ir::{Batch, Narrow, Port, Program, Progress, Sink, Source, Ty, UNFINI
 use crate::opt::{self, Code};
 
 /// Makes each value once, without holding up those who want another. It forgets everything when it grows large.
-pub struct Cache<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<Result<Arc<V>>>>>>);
+pub struct Cache<K, V>(Mutex<FxHashMap<K, Arc<Slot<V>>>>);
+
+type Slot<V> = OnceLock<Result<Arc<V>>>;
 
 impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {

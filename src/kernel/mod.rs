@@ -105,7 +105,8 @@ impl Kernel {
         let stem = Path::new(file_name).file_stem().unwrap_or_default().to_string_lossy();
         let wgsl =
             deep(|| Wgsl::parse(&text.text, options.function.as_deref(), &stem)).map_err(|error| text.error(error))?;
-        Self::new(&wgsl.function().to_string(), Source::Wgsl(Box::new(wgsl)), text)
+        let name = wgsl.function().to_string();
+        Self::new(&name, Source::Wgsl(Box::new(wgsl)), text)
     }
 
     /// A kernel from a WGSL file.

@@ -6,7 +6,7 @@ use super::error::{Error, Result};
 use super::options::Device;
 pub use crate::cpu::together;
 use crate::gpu::{Choice, Gpu};
-use crate::ir::{Block, Def, Inst, Loop, Precision, Program};
+use crate::ir::{Block, Def, Inst, Loop, Precision, Program, Storage};
 
 #[derive(Clone)]
 pub enum Backend {
@@ -91,6 +91,7 @@ fn weight(program: &Program, block: &Block, trips: &dyn Fn(&Loop) -> f64) -> f64
         match inst {
             Inst::Loop(it) => inside * trips(it),
             Inst::Def(value) if matches!(program[*value].def, Def::Op(op, _) if op.is_library()) => 20.0,
+            _ if program.accessed(inst).is_some_and(|it| program[it.0].storage == Storage::Tape) => 4.0,
             _ => inside + 1.0,
         }
     };

@@ -4,20 +4,18 @@ use crate::ir::{Block, Inst, Program, Storage, Value};
 
 /// With `open_loops`, a loop that has no bound stays even if nothing needs it.
 pub fn prune(program: &mut Program, open_loops: bool) {
-    let mut graph =
-        Needs { program, open_loops, edges: Vec::new(), nodes: program.values().len() + program.arrays().len() + 1 };
-    let root = graph.nodes - 1;
+    let root = program.values().len() + program.arrays().len();
+    let mut graph = Needs { program, open_loops, edges: Vec::new(), last: vec![NONE; root + 1] };
     graph.block(&program.body, root);
     graph.values(root, &program.body.results);
 
-    let Needs { mut edges, nodes, .. } = graph;
-    edges.sort_unstable();
-    let mut live = vec![false; nodes];
+    let Needs { edges, last, .. } = graph;
+    let mut live = vec![false; last.len()];
     let mut work = vec![root as u32];
     while let Some(node) = work.pop() {
         if !std::mem::replace(&mut live[node as usize], true) {
-            let first = edges.partition_point(|edge| edge.0 < node);
-            work.extend(edges[first..].iter().take_while(|edge| edge.0 == node).map(|edge| edge.1));
+            let edge = |at: u32| edges.get(at as usize);
+            work.extend(std::iter::successors(edge(last[node as usize]), |it| edge(it.earlier)).map(|it| it.used));
         }
     }
     let outputs: Vec<bool> = program.arrays().map(|it| matches!(program[it].storage, Storage::Output(_))).collect();
@@ -30,13 +28,23 @@ pub fn prune(program: &mut Program, open_loops: bool) {
 struct Needs<'a> {
     program: &'a Program,
     open_loops: bool,
-    edges: Vec<(u32, u32)>,
-    nodes: usize,
+    edges: Vec<Edge>,
+    /// The position of each node's last edge.
+    last: Vec<u32>,
 }
+
+struct Edge {
+    used: u32,
+    /// The position of the same node's edge before this one.
+    earlier: u32,
+}
+
+const NONE: u32 = u32::MAX;
 
 impl Needs<'_> {
     fn link(&mut self, user: usize, used: usize) {
-        self.edges.push((user as u32, used as u32));
+        let earlier = std::mem::replace(&mut self.last[user], self.edges.len() as u32);
+        self.edges.push(Edge { used: used as u32, earlier });
     }
 
     fn values(&mut self, user: usize, used: &[Value]) {
@@ -45,10 +53,11 @@ impl Needs<'_> {
 
     /// A node for a region inside `parent`, which needs the values that decide whether it runs.
     fn region(&mut self, parent: usize, control: &[Value]) -> usize {
-        self.nodes += 1;
-        self.link(self.nodes - 1, parent);
-        self.values(self.nodes - 1, control);
-        self.nodes - 1
+        let node = self.last.len();
+        self.last.push(NONE);
+        self.link(node, parent);
+        self.values(node, control);
+        node
     }
 
     fn block(&mut self, block: &Block, region: usize) {

@@ -30,6 +30,12 @@ pub trait Problems {
     fn feeding<W: Word, T>(&self, rows: &[usize], run: impl FnOnce(&Feed<W>) -> T) -> T;
 }
 
+/// The positions that faulted, and how.
+type Faults = Vec<(usize, Status)>;
+
+/// The named arrays of a whole batch, and its statuses.
+pub type Solved = (Vec<(String, Array<'static>)>, ndarray::ArrayD<Status>);
+
 /// Where a batch is being solved, and what has happened to it.
 pub struct Driver {
     placement: Placement,
@@ -111,7 +117,7 @@ impl Driver {
     }
 
     /// Runs a job once, an evaluation for each of `rows`, which number the problems in messages. Its inputs after those
-    /// of `feed` are columns of `sheets` or `settings`. Gives its result's members, and the positions that faulted.
+    /// of `feed` are columns of `sheets` or `settings`. Gives its result's members.
     pub fn once<W: Word>(
         &mut self,
         job: &Job,
@@ -119,7 +125,7 @@ impl Driver {
         feed: &Feed<W>,
         sheets: &[&Sheet<W>],
         settings: &[(&str, f64)],
-    ) -> Result<(Sheet<W>, Vec<(usize, Status)>)> {
+    ) -> Result<(Sheet<W>, Faults)> {
         let ports = &job.program.inputs[feed.sources.len()..];
         let setting = |port: &crate::Port| {
             let value = settings.iter().find(|it| it.0 == port.name).map(|it| it.1);
@@ -189,13 +195,7 @@ impl Driver {
     }
 
     /// The results of the whole batch.
-    pub fn finish(
-        mut self,
-        kernel: &Kernel,
-        options: &Options,
-        arrays: Vec<(String, Array<'static>)>,
-        status: ndarray::ArrayD<Status>,
-    ) -> Results {
+    pub fn finish(mut self, kernel: &Kernel, options: &Options, (arrays, status): Solved) -> Results {
         self.handed_over.sort_unstable();
         self.handed_over.dedup();
         // A fault in a search that was then done again is not the problem's.

@@ -64,7 +64,7 @@ EXPRESSIONS: dict[str, Twin] = {
     "pow(y, z) + pow(z, 3.0) + pow(2, x) + pow(z, -7.0)": lambda x, y, z: y**z + z**3 + 2**x + z**-7,
     "hypot(x, z) + hypot(3, y)": lambda x, y, z: m.hypot(x, z) + m.hypot(3, y),
     "dot(w, hypot(p, q) + erf(p))": lambda x, y, z: weigh(
-        m.hypot(a, b) + m.erf(a) for a, b in zip((x, y, z), q(x, y, z))
+        m.hypot(a, b) + m.erf(a) for a, b in zip((x, y, z), q(x, y, z), strict=True)
     ),
     "atan2(x, z) + atan2(z, y)": lambda x, y, z: m.atan2(x, z) + m.atan2(z, y),
     "abs(z) * min(x, y) / max(y, z)": lambda x, y, z: -z * x / y,
@@ -240,7 +240,7 @@ def case(source: str, twin: Twin) -> dict[str, Any]:
         return float(m.chop(m.diff(twin, POINT, [by.count(axis) for axis in range(3)]), 1e-30))
 
     def along(t: Any) -> Any:
-        return twin(*(at + t * step for at, step in zip(POINT, DIRECTION)))
+        return twin(*(at + t * step for at, step in zip(POINT, DIRECTION, strict=True)))
 
     return {
         "source": source,

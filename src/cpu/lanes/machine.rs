@@ -176,7 +176,8 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
                     for k in 0..N {
                         let $a = acc[k];
                         $(let $row = *$row.wrapping_add(k);)*
-                        acc[k] = $value;
+                        let value = $value;
+                        acc[k] = value;
                     }
                 }};
             }

@@ -2,17 +2,15 @@
 
 use std::sync::Mutex;
 
-use ndarray::ArrayD;
-
 use super::long;
 use super::stages::Stages;
 use crate::ir::{Source, Ty, Word};
 use crate::kernel::memory::zeros;
 use crate::kernel::rows::Strided;
 use crate::kernel::run::shaped;
-use crate::solve::driver::{Driver, status};
+use crate::solve::driver::{Driver, Solved, status};
 use crate::solve::slabs::{SOUND, Slab, Slabs};
-use crate::{Array, Element, Result, Status};
+use crate::{Element, Result, Status};
 
 /// The most points that are being fitted at once.
 const POINTS: usize = 32 << 20;
@@ -27,12 +25,8 @@ fn nans<W: Word>(rows: usize, width: usize, masked: bool) -> Result<Vec<W>> {
     Ok(words)
 }
 
-/// Fits every curve, and gives the results' arrays and statuses.
-#[expect(clippy::type_complexity)]
-pub fn solve<W: Word + Element>(
-    stages: &Stages,
-    driver: &mut Driver,
-) -> Result<(Vec<(String, Array<'static>)>, ArrayD<Status>)> {
+/// Fits every curve.
+pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver) -> Result<Solved> {
     let Stages { fit, curves, .. } = *stages;
     let (count, masked, unknowns, batch) =
         (curves.count(), fit.mask.is_some(), &curves.design.unknowns, &curves.batch[..]);

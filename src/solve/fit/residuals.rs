@@ -8,12 +8,15 @@ use crate::kernel::placement::Placement;
 use crate::kernel::rows::{Dense, Feed};
 use crate::{Of, Result};
 
+/// Writes an input for each point of a piece, given the fitted vector.
+type Rows<'a, W> = &'a dyn Fn(&Piece, &[W], &mut [f64]);
+
 /// The residuals at the points of each piece in turn, given the fitted vector of its curve.
 pub fn of<W: Word>(stages: &Stages, pieces: &[(Piece, &[W])]) -> Result<Vec<f64>> {
     let (curves, design) = (stages.curves, &stages.curves.design);
     let model = stages.kernel.compiled(Of::Eval, &stages.options.clone().precision(Precision::F64))?;
     // Each point is an evaluation of the model, so what a curve has one of is repeated for each.
-    let per_point = |width: usize, row: &dyn Fn(&Piece, &[W], &mut [f64])| {
+    let per_point = |width: usize, row: Rows<W>| {
         let mut words = Vec::new();
         for (piece, vector) in pieces {
             let start = words.len();

@@ -154,10 +154,10 @@ impl Kernel {
         let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
         let stages = Stages { kernel: self, minimize, problems: &problems, options };
         options.progress.begin(problems.count());
-        let (arrays, status) = match options.precision {
+        let solved = match options.precision {
             Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver)?,
             _ => report::solve::<f64>(&stages, &mut driver)?,
         };
-        Ok(driver.finish(self, options, arrays, status))
+        Ok(driver.finish(self, options, solved))
     }
 }

@@ -2,23 +2,17 @@
 
 use std::sync::Mutex;
 
-use ndarray::ArrayD;
-
 use super::minima;
 use super::stages::Stages;
 use crate::ir::{Precision, Word};
 use crate::kernel::memory::zeros;
 use crate::kernel::run::shaped;
-use crate::solve::driver::{Driver, status};
+use crate::solve::driver::{Driver, Solved, status};
 use crate::solve::slabs::{SOUND, Slabs};
-use crate::{Array, Element, Result, Status};
+use crate::{Element, Result, Status};
 
-/// Runs every search, and gives the results' arrays and statuses.
-#[expect(clippy::type_complexity)]
-pub fn solve<W: Word + Element>(
-    stages: &Stages,
-    driver: &mut Driver,
-) -> Result<(Vec<(String, Array<'static>)>, ArrayD<Status>)> {
+/// Runs every search.
+pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver) -> Result<Solved> {
     let problems = stages.problems;
     let (unknowns, count, batch) = (&problems.unknowns, problems.count(), &problems.batch[..]);
     let drawn = |name: &str| stages.minimize.range(name).is_some();
