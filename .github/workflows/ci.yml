@@ -11,7 +11,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    container: rust:1.95-bookworm
+    container: rust:1.100-bookworm
     steps:
       - uses: actions/checkout@v5
       - run: rustup component add clippy rustfmt
@@ -42,7 +42,7 @@ jobs:
           conda create -y -p "$RUNNER_TEMP/tools" spirv-tools
           echo "$RUNNER_TEMP/tools/bin" >> "$GITHUB_PATH"
           echo "$RUNNER_TEMP/tools/Library/bin" >> "$GITHUB_PATH"
-      - run: rustup default 1.95
+      - run: rustup default 1.100
       - run: cargo test --locked
       - run: python -m pip install 'pip>=25.1' && python -m pip install --group dev
       - run: python/develop && python -m pytest -q

@@ -108,7 +108,7 @@ impl Jets {
         slot: usize,
     ) -> Option<Value> {
         if !matches!(self.algebra, Algebra::Singularity(_)) {
-            return self.chain(b, args, slot, |_, at| Factors::from_elem(partials[at], 1));
+            return self.chain(b, args, slot, |_, at| Factors::from([partials[at]]));
         }
         args.iter().fold(None, |greatest, &(at, arg)| {
             let Some(mark) = self.get(b, arg, 0) else { return greatest };
@@ -130,7 +130,7 @@ impl Jets {
         let first = if self.algebra == Algebra::Orders { 0 } else { slot };
         args.iter().fold(None, |sum, &(at, arg)| {
             // Derivative k + 1 of y is derivative k of y' = c x'.
-            let mut series: SmallVec<[_; 1]> = (first..=slot).map(|slot| self.get(b, arg, slot)).collect();
+            let mut series: SmallVec<_, 1> = (first..=slot).map(|slot| self.get(b, arg, slot)).collect();
             if series.iter().all(Option::is_none) {
                 return sum;
             }

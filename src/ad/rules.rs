@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::ir::{Builder, Op, Value};
 
@@ -27,7 +27,7 @@ fn one_minus_square(b: &mut Builder, x: Value) -> Value {
 }
 
 /// A coefficient as a product. Forward mode applies the factors first to last, and reverse mode last to first.
-pub type Factors = SmallVec<[Value; 2]>;
+pub type Factors = SmallVec<Value, 2>;
 
 /// The partial derivative of `out = op(args)` by the float operand `at`. `Select` has none: each mode routes it.
 pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -> Factors {
@@ -42,8 +42,8 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
         Op::Div if at == 0 => (1.0, reciprocal(b, y)),
         // These two coefficients leave the range of floats long before a slope does, as in `log(1 / (1 + exp(50)))`.
         // Between their factors, the slope is that of a logarithm.
-        Op::Div => return smallvec![reciprocal(b, y), b.neg(out)],
-        Op::InverseSqrt => return smallvec![b.mul(out, out), b.with(Op::Mul, out, -0.5)],
+        Op::Div => return Factors::from([reciprocal(b, y), b.neg(out)]),
+        Op::InverseSqrt => return Factors::from([b.mul(out, out), b.with(Op::Mul, out, -0.5)]),
         Op::Abs => {
             let (positive, negative) = (b.lt(zero, x), b.lt(x, zero));
             let rest = choose(b, negative, -1.0, zero);
@@ -132,7 +132,7 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
         }
         _ => unreachable!("{op:?} has no slope by a float operand"),
     };
-    smallvec![b.with(Op::Mul, value, factor)]
+    Factors::from([b.with(Op::Mul, value, factor)])
 }
 
 /// Why a slope is infinite. The numbers are marks of [`Algebra::Singularity`](super::jets::Algebra).

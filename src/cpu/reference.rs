@@ -89,7 +89,7 @@ struct State<'a> {
     observer: &'a mut dyn FnMut(Event),
 }
 
-type Scalars = smallvec::SmallVec<[Scalar; 8]>;
+type Scalars = smallvec::SmallVec<Scalar, 8>;
 
 impl State<'_> {
     fn get(&self, values: &[Value]) -> Scalars {

@@ -13,7 +13,7 @@ use crate::ir::{Batch, Cancelled, Port, Progress, SUM_GROUP, Sink, Ty, Word};
 pub struct Rows<'a, W> {
     pub range: Range<usize>,
     /// The rows of each output port.
-    pub outputs: SmallVec<[&'a mut [W]; 8]>,
+    pub outputs: SmallVec<&'a mut [W], 8>,
     pub status: &'a mut [u32],
 }
 

@@ -196,14 +196,13 @@ impl Builder {
     // Operations
 
     pub fn op(&mut self, op: Op, args: &[Value]) -> Value {
-        let types: smallvec::SmallVec<[Ty; 3]> = args.iter().map(|&arg| self[arg].ty).collect();
+        let types: smallvec::SmallVec<Ty, 3> = args.iter().map(|&arg| self[arg].ty).collect();
         let ty = op.result(&types).unwrap_or_else(|| panic!("{op:?} does not take {types:?}"));
-        let mut args = Args::from_slice(args);
+        let mut args = Args::from(args);
         if op == Op::Literal {
             return self.create(ty, Def::Op(op, args), self.depth(), range::whole(ty));
         }
-        if let Some(known) = args.iter().map(|&arg| self.constant(arg)).collect::<Option<smallvec::SmallVec<[_; 3]>>>()
-        {
+        if let Some(known) = args.iter().map(|&arg| self.constant(arg)).collect::<Option<smallvec::SmallVec<_, 3>>>() {
             return self.scalar(op.eval(&known, self.precision));
         }
         if op.is_commutative() {
@@ -215,7 +214,7 @@ impl Builder {
         let range = if ty == Ty::Float || ty == Ty::Bool || types.contains(&Ty::Float) {
             range::whole(ty)
         } else {
-            range::of(op, &args.iter().map(|&arg| self.range(arg)).collect::<smallvec::SmallVec<[_; 3]>>(), ty)
+            range::of(op, &args.iter().map(|&arg| self.range(arg)).collect::<smallvec::SmallVec<_, 3>>(), ty)
         };
         let depth = self.outermost(&args, self.speculate);
         self.pure(ty, Def::Op(op, args), depth, range)

@@ -88,7 +88,7 @@ impl Port {
 }
 
 /// The operands of an operation.
-pub type Args = smallvec::SmallVec<[Value; 3]>;
+pub type Args = smallvec::SmallVec<Value, 3>;
 
 /// Where a value comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -12,18 +12,19 @@ pub struct Sheet<W> {
 }
 
 // These are held inline, or allocating them would be most of the time of one small fit.
-type Name = SmallVec<[u8; 32]>;
-type Column<W> = Dense<SmallVec<[W; 16]>>;
+type Name = SmallVec<u8, 32>;
+type Column<W> = Dense<SmallVec<W, 16>>;
+
+fn zeros<W: Word>(count: usize) -> SmallVec<W, 16> {
+    std::iter::repeat_n(W::default(), count).collect()
+}
 
 impl<W: Word> Sheet<W> {
     /// Zeros, for the ports whose names start with `prefix`. The columns are named by the rest.
     pub fn zeros<'p>(ports: impl IntoIterator<Item = &'p Port>, prefix: &str, rows: usize) -> Self {
         let column = |port: &Port| {
             let (name, width) = (port.name.strip_prefix(prefix)?, port.width());
-            Some((
-                Name::from_slice(name.as_bytes()),
-                Dense { words: SmallVec::from_elem(W::default(), rows * width), width },
-            ))
+            Some((Name::from(name.as_bytes()), Dense { words: zeros(rows * width), width }))
         };
         let ports = ports.into_iter();
         let mut columns = Vec::with_capacity(ports.size_hint().1.unwrap_or(0));
@@ -62,9 +63,9 @@ impl<W: Word> Sheet<W> {
     /// Some rows of the columns whose names start with `old`, which becomes `new`.
     pub fn pick(&self, rows: &[usize], old: &str, new: &str) -> Self {
         let column = |(name, Dense { words, width }): &(Name, Column<W>)| {
-            let (rest, mut name) = (name.strip_prefix(old.as_bytes())?, Name::from_slice(new.as_bytes()));
-            name.extend_from_slice(rest);
-            let mut picked = SmallVec::from_elem(W::default(), rows.len() * width);
+            let (rest, mut name) = (name.strip_prefix(old.as_bytes())?, Name::from(new.as_bytes()));
+            name.extend(rest);
+            let mut picked = zeros(rows.len() * width);
             for (to, row) in picked.chunks_mut(*width).zip(rows) {
                 to.copy_from_slice(&words[row * width..][..*width]);
             }

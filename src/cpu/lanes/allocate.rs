@@ -12,7 +12,7 @@ use super::pair::pair;
 
 /// The stretches of the listing in which a register holds a value that is needed, in order and inclusive. Line `n`
 /// reads at `2n` and writes at `2n + 1`.
-type Life = SmallVec<[(u32, u32); 2]>;
+type Life = SmallVec<(u32, u32), 2>;
 
 pub fn allocate(mut listing: Listing, mut executable: Executable) -> Executable {
     prune(&mut listing);

@@ -188,8 +188,8 @@ impl Compiler<'_> {
     }
 
     /// The registers of some operands. One that nothing else uses is computed last, and so need not be stored.
-    fn get_all(&mut self, values: &[Value]) -> SmallVec<[Reg; 3]> {
-        let mut order = Args::from_slice(values);
+    fn get_all(&mut self, values: &[Value]) -> SmallVec<Reg, 3> {
+        let mut order = Args::from(values);
         order.sort_by_key(|&value| (self.facts.uses(value) == 1, value));
         order.into_iter().for_each(|value| _ = self.get(value));
         values.iter().map(|&value| self.get(value)).collect()
@@ -221,7 +221,7 @@ impl Compiler<'_> {
     fn fuse(&self, op: Op, args: &[Value]) -> Option<(Ways, Args)> {
         let is_float = self.program[args[args.len() - 1]].ty == Ty::Float;
         let is_number = |value| self.program.constant(value).is_some_and(|it| !it.to_f64().is_nan());
-        let by = |ways: Ways, args: &[Value]| Some((ways, Args::from_slice(args)));
+        let by = |ways: Ways, args: &[Value]| Some((ways, Args::from(args)));
         match (op, args) {
             (Op::Mul, &[x, y]) if is_float && x == y => by(choose::SQUARE, &[x]),
             (Op::Min, &[_, y]) if is_float && is_number(y) => by(choose::LESSER, args),

@@ -170,7 +170,7 @@ impl Listing {
         let starting = |test: &dyn Fn(Reg) -> bool| ways.iter().find(|(_, order)| test(args[order[0]]));
         let way = starting(&|reg| Some(reg) == self.accumulator).or_else(|| starting(&Reg::varies));
         let &(code, order) = way.unwrap_or(&ways[0]);
-        let mut args: SmallVec<[Reg; 3]> = order.iter().map(|&at| args[at]).collect();
+        let mut args: SmallVec<Reg, 3> = order.iter().map(|&at| args[at]).collect();
         if to.varies() {
             args[0] = self.spread(args[0]);
         }

@@ -109,7 +109,7 @@ impl<'a, W: Word> Worker<'a, W> {
     pub fn run(&mut self, mut rows: Rows<W>) -> Result<(), Cancelled> {
         let (job, whole) = (self.job, rows.range.clone());
         let lend = |input: &(Port, usize, usize)| job.sources[input.1].borrow(whole.clone());
-        let lent: SmallVec<[_; 8]> = job.executable.inputs.iter().map(lend).collect();
+        let lent: SmallVec<_, 8> = job.executable.inputs.iter().map(lend).collect();
         let mut done = 0;
         while done < whole.len() {
             let block = done..whole.len().min(done + self.lanes());
