@@ -432,7 +432,7 @@ fn a_run_can_be_cancelled_between_chunks() {
 fn the_resident_rate_is_measured_only_on_finished_work() {
     let pipeline = compile(&far_store());
     assert!(pipeline.resident_rate(&[&uints(2..1002)], 1000).unwrap() > 0.0);
-    assert!(matches!(pipeline.resident_rate(&[&uints([u32::MAX])], 1), Err(GpuError::Unfinished)));
+    std::assert_matches!(pipeline.resident_rate(&[&uints([u32::MAX])], 1), Err(GpuError::Unfinished));
 }
 
 #[test]
@@ -441,11 +441,11 @@ fn faults_become_errors() {
     for spared in [0, 1] {
         fault::with(Fault::LostDevice, spared, || {
             let lost = gpu();
-            assert!(matches!(attempt(), Err(GpuError::Lost)));
+            std::assert_matches!(attempt(), Err(GpuError::Lost));
             assert!(lost.is_lost() && !Gpu::is_open(&Choice::Best));
             assert!(matches!(Pipeline::new(&lost, &identity()), Err(GpuError::Lost)));
         });
-        assert!(matches!(fault::with(Fault::NoMemory, spared, attempt), Err(GpuError::OutOfMemory)));
+        std::assert_matches!(fault::with(Fault::NoMemory, spared, attempt), Err(GpuError::OutOfMemory));
     }
     assert!(matches!(fault::with(Fault::BuildFails, 0, attempt), Err(GpuError::Build(_))));
 }
@@ -456,7 +456,7 @@ fn a_dispatch_that_ends_early_is_noticed() {
         let (pipeline, inputs) = (compile(&identity()), [uints(0..512)]);
         assert_eq!(run(&pipeline, &inputs, 512).1, [0; 512]);
         assert_eq!(run(&pipeline, &inputs, 512).1, [[0; 256], [UNFINISHED; 256]].concat());
-        assert!(matches!(sum(&pipeline, &inputs, 512), Err(GpuError::Unfinished)));
+        std::assert_matches!(sum(&pipeline, &inputs, 512), Err(GpuError::Unfinished));
     });
 }
 

@@ -202,7 +202,7 @@ pub(super) fn read_array(path: &Path) -> Result<ArrayD<f64>, Cause> {
         && let words = last.cells().flat_map(|cell| cell.split(|&byte| byte == b' ')).collect::<Vec<_>>()
         && words.iter().any(|word| word.iter().any(u8::is_ascii_digit) && is_number(word))
     {
-        let text = String::from_utf8_lossy(&words.join(&b' ')).into_owned();
+        let text = String::from_utf8_lossy_owned(words.join(&b' '));
         return Err(rows.fault(last.end, format!("`{text}` may be a header or a value; put # before it, or mend it")));
     }
     let header = rows.sample[..above].last().filter(|row| row.len() == width);

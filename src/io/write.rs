@@ -1,5 +1,6 @@
 //! Named arrays, and how they are streamed to .npz with no second copy in memory.
 
+use core::fmt::NumBuffer;
 use std::io::{self, Seek, Write};
 
 use ndarray::{ArrayViewD, Dimension};
@@ -67,17 +68,21 @@ impl Cell for bool {
 }
 
 macro_rules! cells {
-    ($printer:ident: $($ty:ident $code:literal)*) => {
+    ($buffer:ty, $format:expr; $($ty:ident $code:literal)*) => {
         $(impl Cell for $ty {
             const CODE: &str = $code;
             fn print(self, out: &mut Vec<u8>) {
-                out.extend_from_slice($printer::Buffer::new().format(self).as_bytes());
+                out.extend_from_slice($format(self, &mut <$buffer>::new()).as_bytes());
             }
         })*
     };
 }
-cells!(itoa: u8 "u1" i8 "i1" u16 "u2" i16 "i2" u32 "u4" i32 "i4" u64 "u8" i64 "i8");
-cells!(zmij: f32 "f4" f64 "f8");
+cells!(NumBuffer<Self>, Self::format_into; u8 "u1" i8 "i1" u16 "u2" i16 "i2" u32 "u4" i32 "i4" u64 "u8" i64 "i8");
+cells!(zmij::Buffer, shortest; f32 "f4" f64 "f8");
+
+fn shortest(number: impl zmij::Float, buffer: &mut zmij::Buffer) -> &str {
+    buffer.format(number)
+}
 
 pub(super) fn advance(progress: &Progress, count: usize) -> io::Result<()> {
     progress.advance(count);

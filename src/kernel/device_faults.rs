@@ -71,7 +71,7 @@ fn evaluations_that_a_dispatch_left_finish_on_the_cpu() {
 fn part_of_a_sum_never_passes_for_the_whole() {
     for fault in [Fault::LostDevice, Fault::EndsEarly, Fault::Discarded] {
         let result = run_with(fault, 2, &Options { sum: true, ..Options::on(Device::Gpu) });
-        assert!(matches!(result, Err(Error::Device(_))), "{fault:?}");
+        std::assert_matches!(result, Err(Error::Device(_)), "{fault:?}");
     }
 }
 
@@ -99,7 +99,7 @@ fn a_dropped_submission_does_not_show_the_last_calls_results() {
     let (kernel, options) = (Kernel::formula("x * x").unwrap(), Options::on(Device::Gpu));
     fault::with(Fault::Discarded, 1, || {
         kernel.eval(&[("x", 3.0.into())], &options).unwrap();
-        assert!(matches!(kernel.eval(&[("x", 4.0.into())], &options), Err(Error::Device(_))));
+        std::assert_matches!(kernel.eval(&[("x", 4.0.into())], &options), Err(Error::Device(_)));
     });
 }
 

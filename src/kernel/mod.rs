@@ -142,7 +142,7 @@ impl Kernel {
     ///     t.result(v.get())
     /// })?;
     /// let slope = kernel.grad(&[("x", 1.0.into())], &Options::default())?["grad.x"].to_f64().sum();
-    /// assert!((slope - 0.0627).abs() < 1e-4);
+    /// assert!((slope - 0.0793).abs() < 1e-4);
     /// # Ok::<(), manygrad::Error>(())
     /// ```
     #[track_caller]

@@ -62,7 +62,7 @@ fn slabs_on_several_threads_fill_every_row() {
         }
     }
     let lost = fault::with(Fault::LostDevice, 1, || many_slabs(Device::Gpu));
-    assert!(matches!(lost, Err(Error::Device(_))));
+    std::assert_matches!(lost, Err(Error::Device(_)));
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_round_of_a_kernel_with_long_loops_stays_short() {
 #[test]
 fn a_device_that_fails_gives_no_partial_fit() {
     let lost = fault::with(Fault::LostDevice, 1, || fit(100, Loss::Squares));
-    assert!(matches!(lost, Err(Error::Device(_))), "{lost:?}");
+    std::assert_matches!(lost, Err(Error::Device(_)));
     let cut = fault::with(Fault::EndsEarly, 0, || fit(100, Loss::Squares)).unwrap();
     assert_eq!((cut.status_counts(), cut.finished_on_cpu), (vec![(Status::Converged, 3)], 3));
 }

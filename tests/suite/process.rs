@@ -17,7 +17,7 @@ pub fn run_tests(names: &[&str], variables: &[(&str, String)]) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(names).args(["--exact", "--nocapture", "--test-threads=1"]);
     let child = command.env(MARK, "1").envs(variables.iter().cloned()).output().unwrap();
-    let printed = String::from_utf8_lossy(&[child.stdout, child.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy_owned([child.stdout, child.stderr].concat());
     println!("{printed}");
     assert!(child.status.success() && printed.contains(&format!("ok. {} passed", names.len())), "the child failed");
 }
