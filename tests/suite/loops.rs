@@ -1,6 +1,6 @@
 //! Loops that are very long, very uneven or endless.
 
-use manygrad::{Device, Kernel, Mode, Options, Results, Status};
+use manygrad::{Device, Kernel, Mode, Of, Options, Results, Status, Target};
 
 use crate::common::{MODES, numbers};
 
@@ -160,5 +160,44 @@ mod memory {
             println!("{fewer} words for 250,000 trips, and {more} for a million");
             assert!((1.9..2.1).contains(&(more / fewer)) && more < 10_000.0);
         });
+    }
+}
+
+/// A loop that halves `v`, the most trips that can be proved of it, and from `x` its halvings and last counter.
+type Halving = (&'static str, Option<u32>, fn(u32) -> (u32, u32));
+
+#[test]
+fn a_counter_bounds_a_loop_that_may_end_sooner() {
+    // `x` is a power of two, which takes `needed` halvings to reach 1.
+    let loops: [Halving; 6] = [
+        ("for (; i < 9; i++) { v *= 0.5; if v <= 1.0 { break; } }", Some(9), |needed| {
+            (needed.min(9), (needed - 1).min(9))
+        }),
+        ("for (; i < 9; i += 2) { if v <= 1.0 { break; } v *= 0.5; }", Some(5), |needed| {
+            (needed.min(5), 2 * needed.min(5))
+        }),
+        ("while v > 1.0 && i < 9 { v *= 0.5; i++; }", Some(9), |needed| (needed.min(9), needed.min(9))),
+        ("while i <= 9 && v > 1.0 { v *= 0.5; i++; }", Some(10), |needed| (needed.min(10), needed.min(10))),
+        // The counter does not move on every trip, or does not have to pass its test.
+        ("while i < 3 { v *= 0.5; if v <= 1.0 { i++; } }", None, |needed| (needed + 2, 3)),
+        ("while i < 3 || v > 1.0 { v *= 0.5; i++; }", None, |needed| (needed.max(3), needed.max(3))),
+    ];
+    for (body, most, expected) in loops {
+        let source = format!("fn f(x: f32) -> vec2f {{ var v = x; var i = 0; {body} return vec2f(v, f32(i)); }}");
+        let kernel = Kernel::wgsl(&source).unwrap();
+        let ir = kernel.emit(Of::Eval, Target::Ir, &Options::default()).unwrap();
+        let ir = String::from_utf8(ir).unwrap();
+        assert!(ir.contains(&format!(" < {}u ", most.unwrap_or(10_000_001))), "{body}\n{ir}");
+
+        let needed = [1, 2, 5, 9, 10, 11, 40];
+        let x = needed.map(|it| 2_f64.powi(it as i32));
+        let slopes = needed.map(|it| [0.5_f64.powi(expected(it).0 as i32), 0.0]);
+        let values: Vec<_> = (0..x.len()).map(|at| [x[at] * slopes[at][0], expected(needed[at]).1.into()]).collect();
+        for (device, mode) in [Device::Cpu, Device::Gpu].into_iter().flat_map(|it| MODES.map(|mode| (it.clone(), mode)))
+        {
+            let results = kernel.grad(&[("x", x.into())], &Options { mode, ..Options::on(device) }).unwrap();
+            assert_eq!(numbers(&results, "value"), values.as_flattened(), "{body}");
+            assert_eq!(numbers(&results, "grad.x"), slopes.as_flattened(), "{body}");
+        }
     }
 }
