@@ -4,8 +4,8 @@
 //! scalars, and its control flow is a tree of [`If`] and [`Loop`] regions that yield values. Programs are made only by
 //! the [`Builder`], and every pass is a [`Rewrite`]: a walk that replays one program into a fresh builder.
 //!
-//! A program is *executable* when no [`Inst::Call`], [`Inst::Fault`], [`Op::Literal`], [`Op::Detach`] or
-//! [`Op::Scale`] is left, and its body yields one `u32`, the evaluation's status word. Back ends take only those.
+//! A program is *executable* when no [`Inst::Call`], [`Inst::Fault`], [`Op::Literal`] or [`Op::Detach`] is left,
+//! nor on a GPU [`Op::Scale`], and its body yields one `u32`, the evaluation's status word. Back ends take only those.
 
 mod batch;
 mod builder;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::effort::operations;
 use super::error::{Error, Result, Text, refuse, suggest};
 use super::options::Of;
-use super::placement::operations;
 use crate::ad::{self, Mode, Request};
 use crate::front::wgsl::{Keep, Wgsl};
 use crate::front::{self, Fallback, Lowered, SourceError};
@@ -52,6 +52,8 @@ pub struct Form {
 pub enum Functions {
     /// All by `shaders/`.
     Library,
+    /// The same, for the lane interpreter, which has an instruction for a guarded product.
+    Lanes,
     /// By the GPU's built-ins where it has them.
     Builtins,
     /// All by the reference interpreter.
@@ -191,7 +193,7 @@ impl Definition {
                 [only] => ad::jacobian(it, only, paired("value", "grad")),
                 ref both => {
                     let built = both.iter().map(|&mode| opt::optimize(ad::jacobian(it, mode, paired("value", "grad"))));
-                    built.min_by_key(|it| operations(it, &it.body) as u64).expect("there is a mode")
+                    built.min_by_key(|it| operations(it) as u64).expect("there is a mode")
                 }
             })?;
         }
@@ -306,10 +308,10 @@ pub fn expanded(program: &Program, careful: bool, functions: Functions, reciproc
     let precision = program.precision;
     let library = |op: Op| -> Option<Arc<Program>> {
         let builtin = functions == Functions::Builtins && precision == Precision::F32 && crate::gpu::has_builtin(op);
-        (!builtin && matches!(functions, Functions::Library | Functions::Builtins))
+        (!builtin && matches!(functions, Functions::Library | Functions::Lanes | Functions::Builtins))
             .then(|| front::math::function(op, precision, careful, opt::optimize))
     };
-    let keeps_scale = functions == Functions::Called;
+    let keeps_scale = functions == Functions::Called || (functions == Functions::Lanes && careful);
     within_limit(opt::expand(program, Expansion { guards: careful, keeps_scale, reciprocals, library: &library }))
 }
 

@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::compile::{self, Form, Functions, deep};
+use super::effort;
 use super::error::{Error, Result};
 use super::options::Math;
-use super::placement::{self, Backend, Placement};
+use super::placement::{Backend, Placement};
 use super::rows::Feed;
 use crate::cpu::{self, Lanes};
 use crate::gpu::Pipeline;
@@ -84,7 +85,7 @@ const RERUN_WORDS: usize = 4 << 20;
 impl Job {
     /// `program` is what `recipe` gives for `form`, which is quick.
     pub fn new(program: Program, form: Form, math: Math, recipe: Recipe) -> Self {
-        let operations = placement::operations(&program, &program.body);
+        let operations = effort::operations(&program);
         Self {
             recipe,
             form,
@@ -105,7 +106,7 @@ impl Job {
     fn max_steps(&self, backend: &Backend) -> u32 {
         match backend {
             Backend::Gpu(gpu) if !gpu.info().software => {
-                placement::trips_for_a_thread(&self.program, self.calls).min(self.form.max_steps)
+                effort::trips_for_a_thread(&self.program, self.calls).min(self.form.max_steps)
             }
             _ => self.form.max_steps,
         }
@@ -135,7 +136,7 @@ impl Job {
     pub fn executable<W: Word>(&self, backend: &Backend, careful: bool, feed: &Feed<W>) -> Result<Arc<Executable>> {
         let (id, functions) = match backend {
             Backend::Reference => (0, Functions::Reference),
-            Backend::Cpu => (1, Functions::Library),
+            Backend::Cpu => (1, Functions::Lanes),
             Backend::Gpu(gpu) => (Arc::as_ptr(gpu) as usize, self.gpu_functions()),
         };
         let supply = |(source, &shared): (&&dyn Source<W>, &bool)| {

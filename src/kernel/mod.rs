@@ -6,6 +6,7 @@ mod check;
 pub(crate) mod compile;
 #[cfg(test)]
 mod device_faults;
+pub(crate) mod effort;
 mod embed;
 mod emit;
 pub(crate) mod error;

@@ -54,6 +54,7 @@ pub fn single(op: Op, ty: Ty) -> Option<Ways> {
         (Op::Add, Ty::Float) => ways!(Add, Add),
         (Op::Sub, Ty::Float) => ways!(Sub, SubFrom),
         (Op::Mul, Ty::Float) => ways!(Mul, Mul),
+        (Op::Scale, _) => ways!(Scale, Scale),
         (Op::Div, Ty::Float) => ways!(Div, DivInto),
         // Swapping these would change which of two zeros they give.
         (Op::Min, Ty::Float) => ways!(Min, _),

@@ -15,7 +15,7 @@ pub enum Code {
     Copy, Neg, Abs, Square, Sqrt, InverseSqrt, Floor, Ceil, Round, Trunc, Mantissa, Exponent, IsFinite, Not,
     INeg, IAbs, FromI32, FromU32, ToI32, ToU32,
 
-    Add, Sub, SubFrom, Mul, Div, DivInto, Min, Max, Lesser, Greater, AbsAdd, AddAbs, Ldexp,
+    Add, Sub, SubFrom, Mul, Scale, Div, DivInto, Min, Max, Lesser, Greater, AbsAdd, AddAbs, Ldexp,
     Eq, Ne, Lt, Le, Gt, Ge, And, AndNot, NotAnd, Or, Xor,
     IAdd, ISub, ISubFrom, IMul, IMin, IMax, UMin, UMax, IEq, INe, ILt, ILe, IGt, IGe, ULt, ULe, UGt, UGe,
     Shl, IShr, UShr,

@@ -248,6 +248,7 @@ pub unsafe fn execute<V: Vector, const N: usize, const FUSED: bool>(frame: &Fram
                     Sub => sub(a, b),
                     SubFrom => sub(b, a),
                     Mul => mul(a, b),
+                    Scale => Derived::guarded_product(a, b),
                     Div => Vector::div(a, b),
                     DivInto => Vector::div(b, a),
                     Min => Derived::unless_nan(a, b, Vector::lesser(a, b)),

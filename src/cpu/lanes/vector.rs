@@ -232,6 +232,12 @@ pub trait Derived: Vector {
     }
 
     #[inline(always)]
+    fn guarded_product(a: Self, b: Self) -> Self {
+        let zero = Self::float(0.0);
+        Self::select(Self::or(Self::eq(a, zero), Self::eq(b, zero)), zero, Self::mul(a, b))
+    }
+
+    #[inline(always)]
     fn ule(a: Self, b: Self) -> Self {
         Self::ieq(Self::umin(a, b), a)
     }

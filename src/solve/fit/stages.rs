@@ -6,7 +6,7 @@ use super::program::{Design, Entry, Solver, Weighting};
 use super::starts::Starts;
 use super::{Fit, Loss, long};
 use crate::ir::{Precision, Word};
-use crate::kernel::placement::OPEN_TRIPS;
+use crate::kernel::effort::OPEN_TRIPS;
 use crate::solve::driver::{Driver, fresh_state, having, status};
 use crate::solve::sheet::Sheet;
 use crate::{Kernel, Options, Result, Status};

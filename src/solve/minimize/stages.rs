@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::problems::Objectives;
 use super::{Minimize, program};
 use crate::ir::{Precision, Word};
-use crate::kernel::placement::{OPEN_TRIPS, trips};
+use crate::kernel::effort::{OPEN_TRIPS, trips};
 use crate::solve::driver::{Driver, fresh_state, having};
 use crate::solve::sheet::Sheet;
 use crate::{Kernel, Options, Result, Status};
@@ -85,7 +85,7 @@ impl Stages<'_> {
             ("searching", searching.into()),
             ("learning_rate", minimize.learning_rate.unwrap_or(LEARNING_RATE)),
         ];
-        let [operations, trips] = [job.operations, trips(&job.program, &job.program.body)].map(|it| it / OPEN_TRIPS);
+        let [operations, trips] = [job.operations, trips(&job.program)].map(|it| it / OPEN_TRIPS);
         let passes = driver.longest_round(W::PRECISION, operations, trips).map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
         driver.rounds(&job, problems, rows, state, &settings, |_, done| {
             ended(done);
