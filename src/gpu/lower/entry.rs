@@ -153,6 +153,7 @@ impl Buffers<'_> {
         let ty = code.ty(naga::TypeInner::Vector { size: naga::VectorSize::Tri, scalar: naga::Scalar::U32 });
         let id = code.argument("id", ty, Some(naga::Binding::BuiltIn(naga::BuiltIn::GlobalInvocationId)));
         let (thread, threads) = (code.member(id, 0), self.param(&mut code, Param::Threads));
+        self.thread = thread;
         let first = self.param(&mut code, Param::First);
         let row = code.index(Bin::Add, first, thread);
         self.copy_tiles(&mut code, thread, false);
@@ -205,7 +206,7 @@ impl Buffers<'_> {
     /// later loop of each of them ends after one trip, and so does this one. It counts 0, 1, 2 by a recurrence that has
     /// no closed form, up to a bound that is known only at run time, so no compiler can remove it.
     fn sentinel(&mut self, code: &mut Code) -> Expr {
-        let (zero, uint) = (self.param(code, Param::Zero), code.scalar_type(Ty::U32));
+        let (zero, uint) = (self.bound(code, Param::Zero), code.scalar_type(Ty::U32));
         let (two, count) = (code.with(Bin::Add, zero, 2), code.variable("sentinel", uint));
         code.store(count, zero);
         code.open();
@@ -275,7 +276,8 @@ impl Buffers<'_> {
         code.name(expr, &name)
     }
 
-    /// A parameter that decides loops or branches. Where a driver would compile it in, it seems to vary by thread.
+    /// A parameter that may decide a loop or branch, or be stored. Where a driver would compile it in, it seems to vary
+    /// by thread.
     fn bound(&mut self, code: &mut Code, param: Param) -> Expr {
         let bound = self.param(code, param);
         if !self.quirks.inlines_uniforms {
@@ -283,7 +285,8 @@ impl Buffers<'_> {
         }
         let zero = self.param(code, Param::Zero);
         let nothing = code.binary(Bin::And, self.thread, zero);
-        code.binary(Bin::InclusiveOr, bound, nothing)
+        // A driver sees through `zero | (thread & zero)`.
+        if param == Param::Zero { nothing } else { code.binary(Bin::InclusiveOr, bound, nothing) }
     }
 
     /// The type of a cell that holds any of `types` as a [`Word`].
@@ -412,6 +415,6 @@ impl Frame for Buffers<'_> {
     }
 
     fn zero(&mut self, code: &mut Code) -> Expr {
-        self.param(code, Param::Zero)
+        self.bound(code, Param::Zero)
     }
 }
