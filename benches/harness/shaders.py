@@ -8,7 +8,7 @@ from . import by_hand, machine
 from .calls import Call
 from .native import Rig, scratch
 from .report import Cell, Report
-from .timing import Contender, check, race
+from .timing import TURNS, Contender, check, race
 from .workloads import CLASSIC, SAMPLES, Array, Workload, side_by_side, uniform
 
 SINES = "fn sines(x: f32) -> f32 { var v = x; for (var i = 0; i < 256; i++) { v = 1.5 * sin(v); } return v; }"
@@ -43,15 +43,20 @@ def measure(workload: Workload) -> dict[str, float]:
         ours = {math: call.using(math=math).in_rust(rig, workload.table) for math in ["accurate", "fast"]}
         check(workload.name, {name: it.answer for name, it in (ours | forms).items()}, tolerance=1e-2)
         bus = rig.job("bus", up=4 * rows * (sum(widths) - 1), down=4 * rows * sum(widths))
-        seconds = race({name: it.timer for name, it in forms.items()} | {"bus": bus.timer})
-    fast, accurate = (call.using(math=math).bench(rows) for math in ["fast", "accurate"])
-    return {
-        "By hand": rows / min(seconds[form] for form in forms),
-        "Fast": fast["resident_per_s"],
-        "Accurate": accurate["resident_per_s"],
-        "Bus": rows / seconds["bus"],
-        "Host to host": accurate["host_per_s"],
-    }
+
+        def turn() -> dict[str, float]:
+            seconds = race({name: it.timer for name, it in forms.items()} | {"bus": bus.timer})
+            fast, accurate = (call.using(math=math).bench(rows) for math in ["fast", "accurate"])
+            return {
+                "By hand": rows / min(seconds[form] for form in forms),
+                "Fast": fast["resident_per_s"],
+                "Accurate": accurate["resident_per_s"],
+                "Bus": rows / seconds["bus"],
+                "Host to host": accurate["host_per_s"],
+            }
+
+        turns = [turn() for _ in range(TURNS)]
+    return {name: max(it[name] for it in turns) for name in turns[0]}
 
 
 def cost_of_accurate_sine() -> float:
