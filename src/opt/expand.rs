@@ -60,7 +60,11 @@ impl Expander<'_, '_> {
                 b.mul(args[0], reciprocal)
             }
             _ if op.is_library() && args.iter().any(|&arg| b.constant(arg).is_none()) => match (self.how.library)(op) {
-                Some(function) => b.apply(&function, &[], args)[0],
+                Some(function) => {
+                    // A driver that finds an operand to be constant would add it to the library's rounding constants.
+                    let args: Args = args.iter().map(|&arg| b.op(Op::Opaque, &[arg])).collect();
+                    b.apply(&function, &[], &args)[0]
+                }
                 None => b.op(op, args),
             },
             _ => b.op(op, args),

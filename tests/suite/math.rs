@@ -399,3 +399,24 @@ fn integer_operations_match_the_reference() {
     };
     assert_none(&[F32, F64].map(each).concat());
 }
+
+#[test]
+fn an_operand_that_only_the_driver_knows_is_constant_loses_no_digits() {
+    type Function = fn(f64) -> f64;
+    let functions: [(&str, Function); 5] = [
+        ("exp2(c)", f64::exp2),
+        ("exp(c)", f64::exp),
+        ("sin(c)", f64::sin),
+        ("pow(3.0, c)", |c| 3_f64.powf(c)),
+        ("tanh(c)", f64::tanh),
+    ];
+    for (call, function) in functions {
+        // The computed index keeps the array in memory.
+        let source = format!(
+            "fn f(x: f32, n: u32) -> f32 {{ var a = array(x, x, 2.375); let other = a[n % 3]; let c = a[2]; return other * {call}; }}"
+        );
+        let inputs = [("x", 1.0.into()), ("n", 0_u32.into())];
+        let results = Kernel::wgsl(&source).unwrap().eval(&inputs, &Options::on(Device::Gpu)).unwrap();
+        approx::assert_relative_eq!(numbers(&results, "value")[0], function(2.375), max_relative = 5e-7);
+    }
+}
