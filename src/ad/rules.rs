@@ -98,6 +98,8 @@ pub fn partial(b: &mut Builder, op: Op, args: &[Value], out: Value, at: usize) -
         Op::Atan2 => {
             let radius = b.op(Op::Hypot, &[x, y]);
             let direction = b.div([y, x][at], radius);
+            // A driver would divide once, by a square that is out of range.
+            let direction = b.op(Op::Opaque, &[direction]);
             ([1.0, -1.0][at], b.div(direction, radius))
         }
         Op::Sinh => (1.0, b.op(Op::Cosh, &[x])),

@@ -9,7 +9,7 @@ use wgpu::{DeviceType, ErrorFilter};
 use super::fault::{self, Fault};
 use super::legalize::Quirks;
 use super::transfer::Workspace;
-use super::{GpuError, self_test};
+use super::{GpuError, self_test, strict};
 
 /// An adapter that wgpu can open.
 #[derive(Clone, Debug)]
@@ -118,6 +118,8 @@ pub struct Gpu {
     pub(super) discrete: bool,
     /// None until the self-test, which must see the driver as it is, has found them.
     pub(super) quirks: Quirks,
+    /// Whether a program in `f64` gives the bits that it does on a CPU with fused multiply-adds.
+    pub exact_f64: bool,
     /// The buffers of finished runs, for the next ones.
     pub(super) idle: Mutex<Vec<Workspace>>,
 }
@@ -175,8 +177,11 @@ impl Gpu {
     }
 
     fn start(adapter: &wgpu::Adapter, must_be_sound: bool) -> Result<Arc<Self>, GpuError> {
+        let (info, mut wanted) = (AdapterInfo::of(adapter), wgpu::Features::SHADER_F64);
+        // Software drivers keep NaNs anyway, and so test the shaders that Metal, DX12 and users' own devices get.
+        wanted.set(wgpu::Features::PASSTHROUGH_SHADERS, !info.software && strict::is_supported(adapter));
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & wgpu::Features::SHADER_F64,
+            required_features: adapter.features() & wanted,
             required_limits: adapter.limits(),
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
@@ -186,16 +191,17 @@ impl Gpu {
         let (device, queue) =
             block_on(adapter.request_device(&descriptor)).map_err(|error| GpuError::Open(error.to_string()))?;
         let (core, queue) = device.as_core().zip(queue.as_core()).expect("every enabled back end is wgpu-core's");
-        let (info, discrete) = (AdapterInfo::of(adapter), adapter.get_info().device_type == DeviceType::DiscreteGpu);
-        let (quirks, idle) = Default::default();
-        let mut gpu = Arc::new(Self { device, core, queue, info, discrete, quirks, idle });
+        let discrete = adapter.get_info().device_type == DeviceType::DiscreteGpu;
+        let strict = device.features().contains(wgpu::Features::PASSTHROUGH_SHADERS);
+        let (quirks, idle) = (Quirks { strict, ..Default::default() }, Default::default());
+        let mut gpu = Arc::new(Self { device, core, queue, info, discrete, quirks, exact_f64: false, idle });
 
         let report = self_test::run(&gpu)?;
         if must_be_sound && !report.sound {
             return Err(GpuError::Unreliable(gpu.info.name.clone()));
         }
         let tested = Arc::get_mut(&mut gpu).expect("the self-test keeps no pipeline");
-        (tested.quirks, tested.info.f64) = (report.quirks, report.f64);
+        (tested.quirks, tested.info.f64, tested.exact_f64) = (report.quirks, report.f64, report.exact_f64);
         Ok(gpu)
     }
 

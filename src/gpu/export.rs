@@ -51,7 +51,7 @@ fn refused(error: impl std::error::Error) -> ExportError {
     ExportError::Refused(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }
 
-fn validate(module: &naga::Module) -> Result<ModuleInfo, ExportError> {
+pub(super) fn validate(module: &naga::Module) -> Result<ModuleInfo, ExportError> {
     let capabilities = Capabilities::default() | Capabilities::FLOAT64;
     Validator::new(ValidationFlags::all(), capabilities).validate(module).map_err(|error| refused(error.into_inner()))
 }

@@ -138,7 +138,7 @@ impl<'a, W: Word> Job<'a, W> {
         let outputs = (Role::Outputs, count * self.output_width() * size_of::<W>());
         self.workspace.reserve(gpu, Role::Scratch, launch.scratch_bytes)?;
         self.prepare(&mut encoder, status, outputs)?;
-        self.record(&mut encoder, &launch);
+        self.record(&mut encoder, &launch, 1);
         let mut downloads = vec![status, outputs];
         if let Some((sum, launch)) = &summing {
             let marks = (Role::SumStatus, partials * size_of::<u32>());
@@ -177,7 +177,7 @@ impl<'a, W: Word> Job<'a, W> {
         self.workspace.buffer(role).as_entire_buffer_binding()
     }
 
-    fn record(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch) {
+    fn record(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch, times: usize) {
         let group = self.pipeline.shader.bind(&self.pipeline.gpu.device, launch, |binding| {
             self.whole(match binding {
                 Binding::Params => Role::Params,
@@ -189,7 +189,7 @@ impl<'a, W: Word> Job<'a, W> {
                 Binding::Outputs | Binding::Output(_) => Role::Outputs,
             })
         });
-        self.pipeline.shader.dispatch(encoder, launch, &group);
+        self.pipeline.shader.repeat(encoder, launch, &group, times);
     }
 
     /// Waits for a chunk, writes its status words and shows them and its outputs to `deliver`. If instead some thread
@@ -235,7 +235,7 @@ impl<'a, W: Word> Job<'a, W> {
     pub fn time(&self, rows: usize, repeats: usize) -> Result<f64, GpuError> {
         let (gpu, launch) = (&self.pipeline.gpu, self.launch(rows));
         let mut encoder = gpu.device.create_command_encoder(&Default::default());
-        (0..repeats).for_each(|_| self.record(&mut encoder, &launch));
+        self.record(&mut encoder, &launch, repeats);
         let started = Instant::now();
         gpu.wait(gpu.submit(encoder)?)?;
         Ok(started.elapsed().as_secs_f64())

@@ -17,12 +17,23 @@ pub struct Quirks {
     pub compiles_slowly: bool,
     /// The workgroup memory for rows to pass through, if it is slow for neighbouring threads to touch distant words.
     pub tile_bytes: usize,
+    /// It divides by multiplying with a reciprocal, which for the largest divisors is flushed to zero.
+    pub short_division: bool,
+    /// It is told to round each operation as it is written, and so fuses none by itself.
+    pub strict: bool,
 }
 
 impl Quirks {
     /// For a driver that has not been tested.
-    pub const ALL: Self =
-        Self { loose_min_max: true, cuts_loops: true, inlines_uniforms: false, compiles_slowly: false, tile_bytes: 0 };
+    pub const ALL: Self = Self {
+        loose_min_max: true,
+        cuts_loops: true,
+        inlines_uniforms: false,
+        compiles_slowly: false,
+        tile_bytes: 0,
+        short_division: true,
+        strict: false,
+    };
 }
 
 /// The operations in `called` are left as they are on floats.
@@ -45,6 +56,7 @@ impl<'a> Rewrite<'a> for Legalize<'a> {
         match *inst {
             Inst::Def(old) => {
                 let new = match &from[old].def {
+                    Def::Op(op, args) if let Some(fused) = self.fused(*op, args) => fused,
                     Def::Op(op, args) => {
                         let args = self.cx.get_all(args);
                         self.op(*op, &args)
@@ -64,6 +76,25 @@ impl<'a> Rewrite<'a> for Legalize<'a> {
 }
 
 impl Legalize<'_> {
+    /// A sum with a product in it, as one operation. An `f64` is left to round as on the CPU, whose bits it then has.
+    fn fused(&mut self, op: Op, args: &[Value]) -> Option<Value> {
+        let from = self.cx.from;
+        let is_f32 = from.precision == Precision::F32 && from[args[0]].ty == Ty::Float;
+        if !(self.quirks.strict && is_f32 && matches!(op, Op::Add | Op::Sub)) {
+            return None;
+        }
+        let (side, factors) = [1, 0].into_iter().find_map(|side| match &from[args[side]].def {
+            Def::Op(Op::Mul, factors) => Some((side, factors)),
+            _ => None,
+        })?;
+        let mut operands = [factors[0], factors[1], args[1 - side]].map(|it| self.cx.get(it));
+        if op == Op::Sub {
+            let negated = &mut operands[[2, 0][side]];
+            *negated = self.cx.b.neg(*negated);
+        }
+        Some(self.cx.b.op(Op::Fma, &operands))
+    }
+
     fn op(&mut self, op: Op, args: &[Value]) -> Value {
         let b = &mut *self.cx.b;
         let (x, y) = (args[0], args[args.len() - 1]);
@@ -79,6 +110,8 @@ impl Legalize<'_> {
                 let infinity = b.div(one, y);
                 b.mul(x, infinity)
             }
+            (Op::Div, Ty::Float) if self.quirks.short_division && !wide => divide(b, x, y, self.quirks.strict),
+            (Op::Opaque, _) if self.quirks.strict => x,
             (Op::Neg, Ty::U32) => {
                 let zero = b.uint(0);
                 b.sub(zero, x)
@@ -165,6 +198,22 @@ impl Legalize<'_> {
         let last = b.with(Op::Sub, len, 1.0);
         (array, b.min(index, last))
     }
+}
+
+/// Both sides are quartered where the divisor's reciprocal is subnormal, unless the quotient is then so too.
+fn divide(b: &mut Builder, x: Value, y: Value, strict: bool) -> Value {
+    const LIMIT: f64 = 1.0 / f32::MIN_POSITIVE as f64;
+    let is_within = |value, limit: f64| b.constant(value).is_some_and(|it| it.to_f64().abs() <= limit);
+    if is_within(x, 1.0) || is_within(y, LIMIT) {
+        return b.div(x, y);
+    }
+    let (size, limit) = (b.op(Op::Abs, &[y]), b.float(LIMIT));
+    let (is_huge, quarter, one) = (b.lt(limit, size), b.float(0.25), b.float(1.0));
+    let factor = b.select(is_huge, quarter, one);
+    let (x, y) = (b.mul(x, factor), b.mul(y, factor));
+    // A driver would cancel the factor.
+    let y = if strict { y } else { b.op(Op::Opaque, &[y]) };
+    b.div(x, y)
 }
 
 /// Drivers fold `x == x` to true, so an `f32` is tested by its bits. An `f64` has none to read.

@@ -15,6 +15,7 @@ mod pace;
 mod pipeline;
 mod self_test;
 mod shader;
+pub mod strict;
 mod sum;
 #[cfg(test)]
 mod tests;

@@ -13,6 +13,8 @@ pub struct Report {
     pub quirks: Quirks,
     /// The device has `f64`, with all its digits and range.
     pub f64: bool,
+    /// That is also rounded as IEEE 754 says.
+    pub exact_f64: bool,
 }
 
 /// With more for each workgroup, a core with 100 KiB would run too few threads to keep its memory busy.
@@ -20,12 +22,13 @@ const TILE_BYTES: usize = 24 << 10;
 
 const UNSOUND: u32 = 1;
 const LOOSE_MIN_MAX: u32 = 2;
+const SHORT_DIVISION: u32 = 4;
 /// More trips than lavapipe 22 allows.
 const LONG: f32 = 70_000.0;
 
 pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
     let pipeline = Pipeline::new(gpu, &program())?;
-    let status_after = |trips: f32| evaluate(&pipeline, Row([0.0, 0.0, 1.0, 1.0, trips]), &mut [0.0]);
+    let status_after = |trips: f32| evaluate(&pipeline, Row([0.0, 0.0, 1.0, 1.0, trips, 3e38, 2e38]), &mut [0.0]);
     let (short, long) = (status_after(0.0)?, status_after(LONG)?);
     let workgroup_bytes = gpu.device.limits().max_compute_workgroup_storage_size as usize;
     let tile_bytes = if gpu.info().software { 0 } else { workgroup_bytes.min(TILE_BYTES) };
@@ -37,28 +40,57 @@ pub fn run(gpu: &Arc<Gpu>) -> Result<Report, GpuError> {
         inlines_uniforms: cuts_loops,
         compiles_slowly: gpu.info().software,
         tile_bytes,
+        short_division: short & SHORT_DIVISION != 0,
+        strict: gpu.quirks.strict,
     };
     // Software drivers use the CPU's own arithmetic.
-    let f64 = gpu.info().f64 && (gpu.info().software || has_true_f64(gpu).unwrap_or(false));
-    Ok(Report { sound: short & !LOOSE_MIN_MAX == 0, quirks, f64 })
+    let error = match gpu.info() {
+        info if !info.f64 => f64::INFINITY,
+        info if info.software => 0.0,
+        _ => f64_error(gpu).unwrap_or(f64::INFINITY),
+    };
+    let sound = short & !(LOOSE_MIN_MAX | SHORT_DIVISION) == 0;
+    Ok(Report { sound, quirks, f64: error <= 4.0 * f64::EPSILON, exact_f64: quirks.strict && error == 0.0 })
 }
 
-/// Vulkan asks no more of an `f64` quotient or root than of an `f32` one, and cards have instructions that give no more.
-fn has_true_f64(gpu: &Arc<Gpu>) -> Result<bool, GpuError> {
-    let (x, y): (f64, f64) = (3.3e200, 7.7e-50);
-    let expected = [x / y, x.sqrt(), y.sqrt()];
+/// The worst relative error of some operations in `f64`. Vulkan asks no more of a quotient or root than of an `f32` one,
+/// and cards have instructions that give no more. It also allows subnormals to flush and `fma` to round twice, which
+/// count as one unit.
+fn f64_error(gpu: &Arc<Gpu>) -> Result<f64, GpuError> {
+    const COUNT: usize = 16;
     let mut b = Builder::new(Precision::F64);
-    let (input, output) = (b.input(Port::new("in", Ty::Float, &[2])), b.output(Port::new("out", Ty::Float, &[3])));
-    let operands = [0, 1].map(|at| b.load_at(input, at));
-    let results = [b.op(Op::Div, &operands), b.op(Op::Sqrt, &operands[..1]), b.op(Op::Sqrt, &operands[1..])];
-    results.into_iter().enumerate().for_each(|(at, result)| b.store_at(output, at, result));
-    let (ok, mut found) = (b.uint(0), [0.0; 3]);
-    evaluate(&Pipeline::new(gpu, &b.finish(vec![ok]))?, Row([x, y]), &mut found)?;
+    let input = b.input(Port::new("in", Ty::Float, &[3 * COUNT]));
+    let output = b.output(Port::new("out", Ty::Float, &[4 * COUNT]));
+    let (mut random, mut row, mut expected) = (fastrand::Rng::with_seed(0), [0.0; 3 * COUNT], Vec::new());
+    for (at, numbers) in row.as_chunks_mut::<3>().0.iter_mut().enumerate() {
+        let (x, y) = (1e200 * random.f64(), 1e-50 * random.f64());
+        let z = if at == 0 { 1e-260 } else { -x * y };
+        *numbers = [x, y, z];
+        let [first, second, third] = [0, 1, 2].map(|which| b.load_at(input, 3 * at + which));
+        let results = [
+            (b.div(first, second), x / y),
+            (b.op(Op::Sqrt, &[[first, second][at % 2]]), [x, y][at % 2].sqrt()),
+            (b.op(Op::Fma, &[first, second, third]), x.mul_add(y, z)),
+            (b.mul(second, third), y * z),
+        ];
+        for (result, value) in results {
+            b.store_at(output, expected.len(), result);
+            expected.push(value);
+        }
+    }
+    let (ok, mut found) = (b.uint(0), [0.0; 4 * COUNT]);
+    evaluate(&Pipeline::new(gpu, &b.finish(vec![ok]))?, Row(row), &mut found)?;
     #[cfg(test)]
     if super::fault::is(super::fault::Fault::LooseF64) {
-        found[2] = f64::from(found[2] as f32);
+        found[1] = f64::from(found[1] as f32);
     }
-    Ok(found.iter().zip(expected).all(|(found, expected)| (found / expected - 1.0).abs() <= 4.0 * f64::EPSILON))
+    let error = |(at, (found, expected)): (usize, (f64, f64))| match (found / expected - 1.0).abs() {
+        _ if found == expected => 0.0,
+        _ if at % 4 >= 2 => f64::EPSILON,
+        error if error.is_nan() => f64::INFINITY,
+        error => error.max(f64::EPSILON),
+    };
+    Ok(found.into_iter().zip(expected).enumerate().map(error).fold(0.0, f64::max))
 }
 
 /// Gives the status word.
@@ -82,7 +114,7 @@ impl<W: Word, const N: usize> Source<W> for Row<W, N> {
 
 fn program() -> Program {
     let mut b = Builder::new(Precision::F32);
-    let (input, output) = (b.input(Port::new("in", Ty::Float, &[5])), b.output(Port::new("out", Ty::Float, &[])));
+    let (input, output) = (b.input(Port::new("in", Ty::Float, &[7])), b.output(Port::new("out", Ty::Float, &[])));
     // Each number comes twice, so that no algebra can cancel it.
     let [zero, nought, one, trips] = [0, 1, 2, 4].map(|at| b.load_at(input, at));
     let infinity = b.div(one, zero);
@@ -100,12 +132,16 @@ fn program() -> Program {
         loose.push(b.op(Op::Ne, &[chosen, number]));
     }
 
+    let largest = [5, 6].map(|at| b.load_at(input, at));
+    let quotient = b.op(Op::Div, &largest);
+    let short = vec![b.lt(quotient, one)];
+
     let count = b.convert(trips, Ty::U32);
     let last = b.fold(count, vec![one], |b, _, x| vec![b.op(Op::Fma, &[x[0], zero, one])]);
     b.store_at(output, 0, last[0]);
 
     let mut status = b.uint(0);
-    for (failures, flag) in [(unsound, UNSOUND), (loose, LOOSE_MIN_MAX)] {
+    for (failures, flag) in [(unsound, UNSOUND), (loose, LOOSE_MIN_MAX), (short, SHORT_DIVISION)] {
         for failed in failures {
             let flagged = b.with(Op::Or, status, flag.into());
             status = b.select(failed, flagged, status);

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::GpuError;
 use super::device::guarded;
 #[cfg(test)]
 use super::fault::{self, Fault};
 use super::legalize::Quirks;
 use super::lower::{Binding, Form, Lowered, WORKGROUP, lower};
+use super::{GpuError, strict};
 use crate::ir::{Block, Precision, Program, Scalar};
 
 /// The greatest alignment that a device may ask of a uniform block's offset.
@@ -28,7 +28,8 @@ pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
 pub struct Shader {
     pipeline: wgpu::ComputePipeline,
     layout: wgpu::BindGroupLayout,
-    bindings: Vec<(u32, Binding)>,
+    /// Numbered from 0.
+    bindings: Vec<Binding>,
     /// What must lie at the start of [`Binding::Shared`].
     pub tables: Vec<Scalar>,
     /// The words of scratch that every thread needs.
@@ -67,7 +68,7 @@ impl Shader {
             if needed > allowed {
                 return Err(GpuError::TooManyBuffers { needed, allowed });
             }
-            Ok(Self::build(device, lowered, program.precision, &mut messages))
+            Self::build(device, lowered, program.precision, quirks.strict, &mut messages)
         };
         on_large_stack(|| guarded(device, build)).map_err(|error| match error {
             GpuError::Refused(reason) => GpuError::Build(messages.pop().unwrap_or(reason)),
@@ -76,9 +77,19 @@ impl Shader {
     }
 
     /// What naga finds wrong with the module goes to `messages`.
-    fn build(device: &wgpu::Device, lowered: Lowered, precision: Precision, messages: &mut Vec<String>) -> Self {
-        let Lowered { module, bindings, tables, scratch, grows, has_loops } = lowered;
-        let entry = |&(number, binding): &(u32, Binding)| wgpu::BindGroupLayoutEntry {
+    fn build(
+        device: &wgpu::Device,
+        lowered: Lowered,
+        precision: Precision,
+        is_strict: bool,
+        messages: &mut Vec<String>,
+    ) -> Result<Self, GpuError> {
+        let Lowered { mut module, bindings, tables, scratch, grows, has_loops } = lowered;
+        for place in module.global_variables.iter_mut().filter_map(|(_, it)| it.binding.as_mut()) {
+            place.binding = bindings.partition_point(|it| it.0 < place.binding) as u32;
+        }
+        let bindings: Vec<Binding> = bindings.into_iter().map(|it| it.1).collect();
+        let entry = |(number, &binding): (u32, &Binding)| wgpu::BindGroupLayoutEntry {
             binding: number,
             visibility: wgpu::ShaderStages::COMPUTE,
             ty: wgpu::BindingType::Buffer {
@@ -91,7 +102,7 @@ impl Shader {
             },
             count: None,
         };
-        let entries: Vec<_> = bindings.iter().map(entry).collect();
+        let entries: Vec<_> = (0..).zip(&bindings).map(entry).collect();
         let layout =
             device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
         let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
@@ -99,12 +110,17 @@ impl Shader {
             ..Default::default()
         });
 
-        let descriptor =
-            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Naga(Cow::Owned(module)) };
         let checks = wgpu::ShaderRuntimeChecks { int_div_checks: true, ..wgpu::ShaderRuntimeChecks::unchecked() };
         // SAFETY: an executable program keeps its indices in range and limits its loops, a thread stops before it
         // outgrows its scratch, and whoever records a launch binds buffers that hold its rows.
-        let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+        let module = unsafe {
+            if is_strict {
+                strict::create(device, &module, precision)?
+            } else {
+                let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+                device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label: None, source }, checks)
+            }
+        };
         messages.extend(pollster::block_on(module.get_compilation_info()).messages.into_iter().map(|it| it.message));
         let entry_point = Some("main");
         #[cfg(test)]
@@ -121,7 +137,7 @@ impl Shader {
             },
             cache: None,
         });
-        Self { pipeline, layout, bindings, tables, scratch, grows, has_loops, precision }
+        Ok(Self { pipeline, layout, bindings, tables, scratch, grows, has_loops, precision })
     }
 
     /// The most threads in a wave, when each has `capacity` words of a scratch buffer of at most `budget` bytes.
@@ -154,21 +170,25 @@ impl Shader {
         launch: &Launch,
         resource: impl Fn(Binding) -> wgpu::BufferBinding<'a>,
     ) -> wgpu::BindGroup {
-        let entry = |&(number, binding): &(u32, Binding)| {
+        let entry = |(number, &binding): (u32, &Binding)| {
             let mut part = resource(binding);
             if binding == Binding::Params {
                 part.size = wgpu::BufferSize::new(launch.block_bytes.into());
             }
             wgpu::BindGroupEntry { binding: number, resource: wgpu::BindingResource::Buffer(part) }
         };
-        let entries: Vec<_> = self.bindings.iter().map(entry).collect();
+        let entries: Vec<_> = (0..).zip(&self.bindings).map(entry).collect();
         device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &self.layout, entries: &entries })
     }
 
     pub fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch, group: &wgpu::BindGroup) {
+        self.repeat(encoder, launch, group, 1);
+    }
+
+    pub fn repeat(&self, encoder: &mut wgpu::CommandEncoder, launch: &Launch, group: &wgpu::BindGroup, times: usize) {
         let mut pass = encoder.begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
-        for (at, threads) in (0..).zip(&launch.waves) {
+        for (at, threads) in (0..times).flat_map(|_| (0..).zip(&launch.waves)) {
             let workgroups = threads.div_ceil(WORKGROUP);
             #[cfg(test)]
             let workgroups = if fault::strikes(Fault::EndsEarly) { workgroups / 2 } else { workgroups };

@@ -126,3 +126,15 @@ fn what_would_outlast_a_watchdog_finishes_on_the_cpu() {
     let slopes = results["grad.x"].to_f64();
     approx::assert_relative_eq!(slopes[1], slopes[0], max_relative = 1e-5);
 }
+
+#[test]
+fn a_real_gpu_rounds_sums_as_they_are_written() {
+    let source =
+        "fn f(a: f32, b: f32, c: f32) -> vec4f { return vec4f((a + c) - c, a * b - c, c - a * b, a * b + c); }";
+    let (kernel, inputs) = (Kernel::wgsl(source).unwrap(), [("a", 3.0.into()), ("b", 5e6.into()), ("c", 1e8.into())]);
+    let results = fault::with(Fault::Watchdog, 0, || kernel.eval(&inputs, &Options::on(Device::Gpu))).unwrap();
+    let found = results["value"].to_f64().into_iter().collect::<Vec<_>>();
+    assert_eq!(found[1..], [-8.5e7, 8.5e7, 1.15e8]);
+    // Only Vulkan can be told not to cancel.
+    assert!(found[0] == 0.0 || !cfg!(target_os = "linux"));
+}

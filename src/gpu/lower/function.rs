@@ -9,7 +9,7 @@ use crate::gpu::legalize::{Quirks, legalize};
 use crate::ir::*;
 
 /// Without a sentinel nothing could report a loop that was cut short, and without buffers it harms no one else.
-const QUIRKS: Quirks = Quirks { cuts_loops: false, ..Quirks::ALL };
+const QUIRKS: Quirks = Quirks { cuts_loops: false, short_division: false, ..Quirks::ALL };
 
 const UNLIMITED: Budget = Budget { each: u64::MAX, tape: u64::MAX, total: u64::MAX };
 
