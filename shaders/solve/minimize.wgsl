@@ -216,3 +216,27 @@ fn minimize(state: State) -> Outcome {
     }
     return Outcome(s);
 }
+
+// The little of a state that a search starts from and that is wanted at its end. The rest need never leave the thread.
+struct Gist {
+    x: Vector,
+    sums: Cost,
+    steepest: f32,
+    iterations: f32,
+    evaluations: f32,
+    status: f32,
+}
+
+struct Cost { cost: f32 }
+struct BriefOutcome { state: Gist }
+
+// A first round that cannot be resumed.
+fn minimize_briefly(state: Gist) -> BriefOutcome {
+    var s: State;
+    s.x = state.x;
+    s.steepest = state.steepest;
+    s.iterations = state.iterations;
+    s.evaluations = state.evaluations;
+    s = minimize(s).state;
+    return BriefOutcome(Gist(s.x, Cost(s.sums.cost), s.steepest, s.iterations, s.evaluations, s.status));
+}

@@ -9,4 +9,4 @@ pub mod reference;
 mod rows;
 
 pub use crew::together;
-pub use lanes::Lanes;
+pub use lanes::{Lanes, has_fma};

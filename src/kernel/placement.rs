@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::{Error, Result};
 use super::options::Device;
-pub use crate::cpu::together;
+pub use crate::cpu::{has_fma as cpu_has_fma, together};
 use crate::gpu::{Choice, Gpu};
 use crate::ir::Precision;
 

@@ -10,7 +10,7 @@ use crate::Array;
 use crate::ir::{Precision, Progress, Scalar, Source, Word};
 use crate::kernel::effort::is_open_ended;
 use crate::kernel::job::Job;
-use crate::kernel::placement::{Backend, Placement};
+use crate::kernel::placement::{Backend, Placement, cpu_has_fma};
 use crate::kernel::rows::{Dense, Feed};
 use crate::kernel::run::fault_messages;
 use crate::kernel::{Kernel, Options, Result, Results, Status};
@@ -24,6 +24,8 @@ const ROUND_OPERATIONS: f64 = 1e7;
 const ROUND_TRIPS: f64 = 3e4;
 /// How long a round should take where operations cannot be counted.
 const ROUND_SECONDS: f64 = 0.1;
+/// The problems for each CPU thread that it runs as quickly as a GPU runs any number.
+const STRAGGLERS: usize = 64;
 
 /// The inputs of a batch of problems, in either precision.
 pub trait Problems {
@@ -43,6 +45,8 @@ pub struct Driver {
     progress: Progress,
     /// Whether the data decides how long the kernel takes.
     open_ended: bool,
+    /// Whether the current round is the CPU's, whatever the placement.
+    relieved: bool,
     /// The problems that a GPU handed over, perhaps more than once each.
     handed_over: Vec<usize>,
     /// The problems whose kernel faulted, and their status words.
@@ -76,7 +80,14 @@ pub fn fresh_state<W: Word>(job: &Job, rows: usize, values: &[(&str, &[f64])]) -
 impl Driver {
     pub fn new(placement: Placement, kernel: &Job, options: &Options) -> Self {
         let open_ended = is_open_ended(&kernel.program);
-        Self { placement, progress: options.progress.quiet(), open_ended, handed_over: Vec::new(), faults: Vec::new() }
+        Self {
+            placement,
+            progress: options.progress.quiet(),
+            open_ended,
+            relieved: false,
+            handed_over: Vec::new(),
+            faults: Vec::new(),
+        }
     }
 
     /// One for a part of the batch, on another thread.
@@ -108,6 +119,18 @@ impl Driver {
     /// Whether a precision runs on a GPU. An adapter with no `f64` leaves that to the CPU.
     pub fn on_gpu(&self, precision: Precision) -> bool {
         matches!(&self.placement.backend, Backend::Gpu(gpu) if precision == Precision::F32 || gpu.info().f64)
+    }
+
+    /// Whether problems go to a real GPU, and their time there can be foreseen.
+    pub fn on_steady_hardware(&self) -> bool {
+        matches!(&self.placement.backend, Backend::Gpu(gpu) if !gpu.info().software) && !self.open_ended
+    }
+
+    /// Whether so few problems are left that the CPU would finish them sooner, and with the very same bits.
+    fn are_stragglers(&self, precision: Precision, count: usize) -> bool {
+        matches!(&self.placement.backend, Backend::Gpu(gpu) if gpu.exact_f64 && cpu_has_fma())
+            && precision == Precision::F64
+            && count <= STRAGGLERS * rayon::current_num_threads()
     }
 
     /// The most passes for a round on a GPU, by the operations and the loops' trips in one. `None` on the CPU.
@@ -144,13 +167,28 @@ impl Driver {
 
         let (mut results, mut words) = (Sheet::zeros(job.outputs(), "value.", rows.len()), vec![0; rows.len()]);
         let lacks = matches!(self.placement.backend, Backend::Gpu(_)) && !self.on_gpu(W::PRECISION);
-        let placement = if lacks { &mut Placement::cpu() } else { &mut self.placement };
+        let placement = if lacks || self.relieved { &mut Placement::cpu() } else { &mut self.placement };
         let handed_over = job.run(placement, &feed, results.sink(), &mut words, &self.progress)?;
         self.handed_over.extend(handed_over.into_iter().map(|at| rows[at]));
         let faults: Vec<_> =
             (0..rows.len()).map(|at| (at, Status::of_word(words[at]))).filter(|it| it.1.is_fault()).collect();
         self.faults.extend(faults.iter().map(|&(at, _)| (rows[at], words[at])));
         Ok((results, faults))
+    }
+
+    /// Runs one round from `state`. A problem whose kernel faults ends with that status.
+    pub fn round<W: Word>(
+        &mut self,
+        job: &Job,
+        problems: &impl Problems,
+        rows: &[usize],
+        state: &Sheet<W>,
+        settings: &[(&str, f64)],
+    ) -> Result<Sheet<W>> {
+        let (mut results, faults) = problems.feeding(rows, |feed| self.once(job, rows, feed, &[state], settings))?;
+        let statuses = results.column_mut("state.status");
+        faults.into_iter().for_each(|(at, fault)| statuses[at] = W::from_f64(f64::from(fault as u8)));
+        Ok(results)
     }
 
     /// Runs rounds from `state` until each of `rows` has ended, and gives each one's last results. `budget` gives the
@@ -172,13 +210,14 @@ impl Driver {
             let (passes, began) = (budget(round, rows.len() - running.len()).min(paced), Instant::now());
             let settings = [settings, &[("budget", passes)]].concat();
             let rows: Vec<usize> = running.iter().map(|&at| rows[at]).collect();
-            let (mut results, faults) =
-                problems.feeding(&rows, |feed| self.once(job, &rows, feed, &[&state], &settings))?;
+            self.relieved = round > 0 && self.are_stragglers(W::PRECISION, rows.len());
+            let outcome = self.round(job, problems, &rows, &state, &settings);
+            self.relieved = false;
+            let results = outcome?;
             if paced.is_finite() {
                 paced = (passes * (ROUND_SECONDS / began.elapsed().as_secs_f64()).min(4.0)).max(1.0);
             }
-            let statuses = results.column_mut("state.status");
-            faults.into_iter().for_each(|(at, fault)| statuses[at] = W::from_f64(f64::from(fault as u8)));
+            let statuses = results.column("state.status");
             let (going, ended): (Vec<usize>, Vec<usize>) =
                 (0..rows.len()).partition(|&at| statuses[at].into() == RUNNING);
             state = results.pick(&going, "state.", "state.");

@@ -13,7 +13,7 @@ use crate::ir::Word;
 use crate::kernel::placement::together;
 
 /// The words of state in all the slabs that are being solved at once.
-const WORDS: usize = 4 << 20;
+pub const WORDS: usize = 4 << 20;
 
 /// Why a lock that slabs share is never poisoned.
 pub const SOUND: &str = "nothing panics under this lock";

@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2};
 
 use crate::gpu::export::{self, Language};
 use crate::gpu::fault::{self, Fault};
+use crate::gpu::strict;
 use crate::{Device, Error, Fit, Kernel, Loss, Method, Minimize, Options, Parameter, Result, Results, Status};
 
 fn fit(points: usize, loss: Loss) -> Result<Results> {
@@ -35,6 +36,7 @@ fn every_solver_is_portable() {
     assert!(programs.len() >= 9);
     for program in programs {
         spirv::assert_valid(&export::shader(&program, Language::Spirv, "").unwrap());
+        spirv::assert_valid(&strict::bytes(&program));
         for language in [Language::Wgsl, Language::Msl, Language::Hlsl] {
             export::shader(&program, language, "").unwrap();
         }
@@ -80,4 +82,22 @@ fn a_device_that_fails_gives_no_partial_fit() {
     std::assert_matches!(lost, Err(Error::Device(_)));
     let cut = fault::with(Fault::EndsEarly, 0, || fit(100, Loss::Squares)).unwrap();
     assert_eq!((cut.status_counts(), cut.finished_on_cpu), (vec![(Status::Converged, 3)], 3));
+}
+
+#[test]
+fn a_search_that_outlasts_its_brief_round_goes_on_in_full_ones() {
+    // Adam's steps are at most its learning rate, so the far starts take more passes than any round has.
+    let starts = [0.5, 400.0, -0.5, -300.0];
+    let problems = Minimize {
+        method: Method::Adam,
+        max_iterations: 1 << 20,
+        learning_rate: Some(1e-3),
+        ..Minimize::new(vec![("x", starts.into())])
+    };
+    let kernel = Kernel::formula("hypot(x, 1)").unwrap();
+    let results = fault::with(Fault::Watchdog, 0, || kernel.minimize(&problems, &Options::on(Device::Gpu))).unwrap();
+    assert_eq!(results.status_counts(), [(Status::Converged, 4)]);
+    assert!(results["params.x"].to_f64().iter().all(|x| x.abs() < 1e-5));
+    let evaluations = results["evaluations"].to_f64();
+    assert!(evaluations[1] > 300_000.0 && evaluations[0] < 30_000.0, "{evaluations}");
 }

@@ -10,6 +10,9 @@ use crate::ir::Precision;
 /// The vectors in the widest accumulator: enough to hide the latency of two FMA units, and half of AVX2's registers.
 pub const WIDE: usize = 8;
 
+/// Whether every processor of the target has fused multiply-adds.
+pub const PORTABLE_FMA: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
+
 /// The loop trips between two looks at whether the run is cancelled.
 const TRIPS_PER_PAUSE: u32 = 1024;
 
@@ -46,9 +49,8 @@ impl Engine {
     }
 
     pub fn portable(precision: Precision) -> [Self; 3] {
-        const FUSED: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
         fn engine<V: Vector, const N: usize>() -> Engine {
-            Engine::new::<V, N>(execute::<V, N, FUSED>, transpose::portable::<V::Word>)
+            Engine::new::<V, N>(execute::<V, N, PORTABLE_FMA>, transpose::portable::<V::Word>)
         }
         match precision {
             Precision::F32 => [engine::<Portable<f32>, WIDE>(), engine::<Portable<f32>, 1>(), engine::<f32, 1>()],

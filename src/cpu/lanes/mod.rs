@@ -65,6 +65,14 @@ const WORTH_A_THREAD: f64 = 20_000.0;
 /// The instructions in the shortest piece, for taking it to cost nothing, and in the longest, for progress to show.
 const PIECES: (f64, f64) = (4e3, 4e6);
 
+/// Whether [`Op::Fma`](crate::ir::Op::Fma) rounds once on this processor.
+pub fn has_fma() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => machine::PORTABLE_FMA || !x86::engines(Precision::F64).is_empty(),
+        _ => machine::PORTABLE_FMA,
+    }
+}
+
 /// An executable program, compiled for the lane interpreter.
 #[derive(Debug)]
 pub struct Lanes {

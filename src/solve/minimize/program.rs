@@ -14,10 +14,10 @@ use crate::{Kernel, Of, Options, Result};
 const MINIMIZE: &str = include_str!("../../../shaders/solve/minimize.wgsl");
 const GRADIENT: &str = include_str!("../../../shaders/solve/gradient.wgsl");
 
-/// The job that runs a round of searches, in the options' precision.
-pub fn job(kernel: &Kernel, unknowns: &Unknowns, method: Method, options: &Options) -> Result<Arc<Job>> {
+/// The job that runs a round of searches, in the options' precision. A `brief` one takes and gives only a state's gist.
+pub fn job(kernel: &Kernel, unknowns: &Unknowns, method: Method, brief: bool, options: &Options) -> Result<Arc<Job>> {
     let form = Form::quick(options);
-    kernel.linked((unknowns, method, form, options.math, options.mode, &options.wrt), || {
+    kernel.linked((unknowns, method, brief, form, options.math, options.mode, &options.wrt), || {
         let (of, shared, own) = match method {
             Method::Lbfgs => (Of::Grad, GRADIENT, include_str!("../../../shaders/solve/lbfgs.wgsl")),
             Method::Adam => (Of::Grad, GRADIENT, include_str!("../../../shaders/solve/adam.wgsl")),
@@ -26,10 +26,16 @@ pub fn job(kernel: &Kernel, unknowns: &Unknowns, method: Method, options: &Optio
         let library = link::library(&[MINIMIZE, shared, own], &[("N", unknowns.len())], form);
         let (definition, derivative, unknowns) =
             (kernel.definition().clone(), Derivative::new(of, options), unknowns.clone());
-        link::job(Arc::new(library), "minimize", form, options.math, move |form| {
-            let model = link::model(&definition, &derivative, form)?;
-            Ok(Objective { model, unknowns: unknowns.clone(), data: Vec::new(), bounds: Bounds::default() })
-        })
+        link::job(
+            Arc::new(library),
+            if brief { "minimize_briefly" } else { "minimize" },
+            form,
+            options.math,
+            move |form| {
+                let model = link::model(&definition, &derivative, form)?;
+                Ok(Objective { model, unknowns: unknowns.clone(), data: Vec::new(), bounds: Bounds::default() })
+            },
+        )
     })
 }
 

@@ -1,13 +1,16 @@
 //! The stages that a search goes through: most of the way in `f32`, and the rest in `f64`.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use super::problems::Objectives;
 use super::{Minimize, program};
 use crate::ir::{Precision, Word};
 use crate::kernel::effort::{OPEN_TRIPS, trips};
-use crate::solve::driver::{Driver, fresh_state, having};
+use crate::kernel::job::Job;
+use crate::solve::driver::{Driver, RUNNING, fresh_state, having};
 use crate::solve::sheet::Sheet;
+use crate::solve::slabs;
 use crate::{Kernel, Options, Result, Status};
 
 const TOLERANCE_F32: f64 = 1e-4;
@@ -16,6 +19,8 @@ const LEARNING_RATE: f64 = 0.05;
 /// The passes in a round. A GPU's rounds are longer, since the state crosses the bus between them.
 const CPU_ROUND: f64 = 32.0;
 const GPU_ROUND: f64 = 256.0;
+/// The passes in which most searches end.
+const USUAL_PASSES: f64 = 500.0;
 
 pub struct Stages<'s> {
     pub kernel: &'s Kernel,
@@ -29,10 +34,15 @@ impl Stages<'_> {
         self.minimize.tolerance.unwrap_or(if precision == Precision::F32 { TOLERANCE_F32 } else { TOLERANCE_F64 })
     }
 
-    /// The words in the state of one search.
-    pub fn state_words(&self) -> Result<usize> {
-        let job = program::job(self.kernel, &self.problems.unknowns, self.minimize.method, self.options)?;
-        Ok(job.outputs().iter().map(|port| port.width()).sum())
+    fn job(&self, precision: Precision, brief: bool) -> Result<Arc<Job>> {
+        let options = self.options.clone().precision(precision);
+        program::job(self.kernel, &self.problems.unknowns, self.minimize.method, brief, &options)
+    }
+
+    /// The words that the host holds of one search's state.
+    pub fn state_words(&self, driver: &Driver) -> Result<usize> {
+        let precision = self.options.precision.unwrap_or(Precision::F32);
+        Ok(words(&*self.job(precision, driver.on_steady_hardware())?))
     }
 
     /// Runs the searches `rows` from their `starts`, and gives each one's last state. `W` is `f32` only if that precision
@@ -72,9 +82,8 @@ impl Stages<'_> {
         prepare: impl FnOnce(&mut Sheet<W>),
         ended: impl Fn(usize),
     ) -> Result<Sheet<W>> {
-        let Self { kernel, minimize, problems, .. } = *self;
-        let job =
-            program::job(kernel, &problems.unknowns, minimize.method, &self.options.clone().precision(W::PRECISION))?;
+        let (minimize, problems, brief) = (self.minimize, self.problems, driver.on_steady_hardware());
+        let job = self.job(W::PRECISION, brief)?;
         let mut state = fresh_state(&job, rows.len(), &[("state.x", starts)]);
         prepare(&mut state);
         let most = f64::from(minimize.max_iterations.min(1 << 24));
@@ -86,12 +95,45 @@ impl Stages<'_> {
             ("learning_rate", minimize.learning_rate.unwrap_or(LEARNING_RATE)),
         ];
         let [operations, trips] = [job.operations, trips(&job.program)].map(|it| it / OPEN_TRIPS);
-        let passes = driver.longest_round(W::PRECISION, operations, trips).map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
-        driver.rounds(&job, problems, rows, state, &settings, |_, done| {
-            ended(done);
-            passes
-        })
+        let longest = driver.longest_round(W::PRECISION, operations, trips);
+        let passes = longest.map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
+        let budget = |before: usize| {
+            let ended = &ended;
+            move |_, done: usize| {
+                ended(before + done);
+                passes
+            }
+        };
+        if !brief {
+            return driver.rounds(&job, problems, rows, state, &settings, budget(0));
+        }
+
+        // Moving a whole state costs a real GPU more than a search does. So each first tries to end in one round without.
+        let mut results = match longest.filter(|&it| it >= USUAL_PASSES) {
+            Some(passes) => {
+                driver.round(&job, problems, rows, &state, &[&settings[..], &[("budget", passes)]].concat())?
+            }
+            None => state.clone(),
+        };
+        let statuses = results.column("state.status");
+        let left: Vec<usize> = (0..rows.len()).filter(|&at| statuses[at].into() == RUNNING).collect();
+        if left.is_empty() {
+            return Ok(results);
+        }
+        let (job, mut done) = (self.job(W::PRECISION, false)?, rows.len() - left.len());
+        for picked in left.chunks((slabs::WORDS / driver.appetite().0 / words(&job)).max(1)) {
+            let (mut whole, all) = (fresh_state::<W>(&job, picked.len(), &[]), Vec::from_iter(0..picked.len()));
+            whole.put(&all, &state.pick(picked, "", ""));
+            let rows: Vec<usize> = picked.iter().map(|&at| rows[at]).collect();
+            results.put(picked, &driver.rounds(&job, problems, &rows, whole, &settings, budget(done))?);
+            done += picked.len();
+        }
+        Ok(results)
     }
+}
+
+fn words(job: &Job) -> usize {
+    job.outputs().iter().map(|port| port.width()).sum()
 }
 
 /// Sets `state`, which is fresh, to go on from where searches in `f32` ended.
