@@ -39,13 +39,14 @@ impl Quirks {
 /// The operations in `called` are left as they are on floats.
 pub fn legalize(program: &Program, mut quirks: Quirks, called: &[Op]) -> Program {
     quirks.cuts_loops &= program.has(|inst| matches!(inst, Inst::Loop(_)));
-    program.rewrite(|cx| Legalize { cx, quirks, called }.block(&program.body))
+    program.rewrite(|cx| Legalize { cx, quirks, called, uses: program.uses() }.block(&program.body))
 }
 
 struct Legalize<'a> {
     cx: Copier<'a>,
     quirks: Quirks,
     called: &'a [Op],
+    uses: Vec<u32>,
 }
 
 replays!(Legalize<'a>);
@@ -83,10 +84,16 @@ impl Legalize<'_> {
         if !(self.quirks.strict && is_f32 && matches!(op, Op::Add | Op::Sub)) {
             return None;
         }
-        let (side, factors) = [1, 0].into_iter().find_map(|side| match &from[args[side]].def {
-            Def::Op(Op::Mul, factors) => Some((side, factors)),
+        let products = [0, 1].map(|side| match &from[args[side]].def {
+            Def::Op(Op::Mul, factors) => Some(factors),
             _ => None,
-        })?;
+        });
+        // All who use a product must see the same number, and equal products must cancel.
+        if op == Op::Sub && products.iter().all(Option::is_some) {
+            return None;
+        }
+        let private = |side: usize| Some((side, products[side].filter(|_| self.uses[args[side].index()] == 1)?));
+        let (side, factors) = private(1).or(private(0))?;
         let mut operands = [factors[0], factors[1], args[1 - side]].map(|it| self.cx.get(it));
         if op == Op::Sub {
             let negated = &mut operands[[2, 0][side]];

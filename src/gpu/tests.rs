@@ -502,3 +502,20 @@ fn default_limits_are_enough_but_for_f64() {
         assert!(matches!(Pipeline::new(&gpu(), &done(Builder::new(Precision::F64))), Err(GpuError::NoF64(_))));
     });
 }
+
+#[test]
+fn a_product_that_must_cancel_is_not_fused() {
+    let is_fused = |other: fn(&mut Builder, Value, Value) -> Value| {
+        let mut b = Builder::new(Precision::F32);
+        let (input, output) = (b.input(Port::new("x", Ty::Float, &[2])), b.output(Port::new("y", Ty::Float, &[])));
+        let [x, y] = [0, 1].map(|at| b.load_at(input, at));
+        let square = b.mul(x, x);
+        let other = other(&mut b, square, y);
+        let difference = b.sub(square, other);
+        b.store_at(output, 0, difference);
+        let program = legalize::legalize(&done(b), legalize::Quirks { strict: true, ..Default::default() }, &[]);
+        program.values().any(|value| matches!(program[value].def, Def::Op(Op::Fma, _)))
+    };
+    assert!(is_fused(|_, _, y| y));
+    assert!(!is_fused(|b, _, y| b.mul(y, y)) && !is_fused(|b, square, _| b.op(Op::Floor, &[square])));
+}

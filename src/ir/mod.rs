@@ -360,6 +360,13 @@ impl Program {
         }
     }
 
+    /// How many instructions read each value.
+    pub fn uses(&self) -> Vec<u32> {
+        let mut uses = vec![0; self.values().len()];
+        self.body.walk(&mut |inst| self.operands(inst, |operand| uses[operand.index()] += 1));
+        uses
+    }
+
     /// The array that the instruction loads from or stores to, and the index.
     pub fn accessed(&self, inst: &Inst) -> Option<(Array, Value)> {
         match *inst {

@@ -95,9 +95,22 @@ fn a_search_that_outlasts_its_brief_round_goes_on_in_full_ones() {
         ..Minimize::new(vec![("x", starts.into())])
     };
     let kernel = Kernel::formula("hypot(x, 1)").unwrap();
-    let results = fault::with(Fault::Watchdog, 0, || kernel.minimize(&problems, &Options::on(Device::Gpu))).unwrap();
+    let options = Options::on(Device::Gpu).precision(crate::Precision::F32);
+    let results = fault::with(Fault::Watchdog, 0, || kernel.minimize(&problems, &options)).unwrap();
     assert_eq!(results.status_counts(), [(Status::Converged, 4)]);
-    assert!(results["params.x"].to_f64().iter().all(|x| x.abs() < 1e-5));
+    assert!(results["params.x"].to_f64().iter().all(|x| x.abs() < 1e-3));
     let evaluations = results["evaluations"].to_f64();
     assert!(evaluations[1] > 300_000.0 && evaluations[0] < 30_000.0, "{evaluations}");
+}
+
+#[test]
+fn adam_on_a_real_gpu_goes_on_in_f64_from_where_it_was() {
+    let evaluations = |device| {
+        let problems = Minimize { method: Method::Adam, ..Minimize::new(vec![("x", 0.9.into()), ("y", 0.9.into())]) };
+        let results =
+            Kernel::formula("(x - 1)^2 + (y - 1)^2").unwrap().minimize(&problems, &Options::on(device)).unwrap();
+        results["evaluations"].to_f64().sum()
+    };
+    let (cpu, gpu) = (evaluations(Device::Cpu), fault::with(Fault::Watchdog, 0, || evaluations(Device::Gpu)));
+    assert!(gpu < 1.25 * cpu, "{gpu} evaluations, and {cpu} on the CPU");
 }

@@ -39,8 +39,7 @@ impl<'a> Plan<'a> {
             flow.spread(chosen.map(|array| (Node::Array(array), 1)), backward)
         };
         let active = reach(false).into_iter().zip(reach(true)).map(|(varied, useful)| varied & useful == 1).collect();
-        let mut uses = vec![0; program.values().len()];
-        program.body.walk(&mut |inst| program.operands(inst, |operand| uses[operand.index()] += 1));
+        let uses = program.uses();
         let (starts, settled) = (FxHashMap::default(), vec![0; program.arrays().len()]);
         let mut plan = Self { program, flow, active, uses, starts, settled };
         plan.number(&program.body, &mut 0);

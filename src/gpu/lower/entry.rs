@@ -78,7 +78,8 @@ pub struct Lowered {
 /// The shader for an executable program. A program with a parameter gets its row number there.
 pub fn lower(program: &Program, form: Form, quirks: Quirks) -> Lowered {
     let program = &legalize(program, quirks, &[]);
-    let in_scratch = quirks.compiles_slowly && computed_accesses(program) > MOST_COMPUTED_ACCESSES;
+    let longest = VARIABLES.tape as u32 / program.precision.bytes() as u32;
+    let in_scratch = quirks.compiles_slowly && computed_accesses(program, longest) > MOST_COMPUTED_ACCESSES;
     let locals = Locals::plan(program, if in_scratch { Budget { total: 0, ..VARIABLES } } else { VARIABLES });
     let has_loops = program.has(|inst| matches!(inst, Inst::Loop(_)));
     let mut module = naga::Module::default();

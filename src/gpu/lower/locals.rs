@@ -79,11 +79,13 @@ impl Locals {
 }
 
 /// The places where a local array is read or written at a computed index.
-pub fn computed_accesses(program: &Program) -> usize {
+pub fn computed_accesses(program: &Program, longest: u32) -> usize {
     let mut count = 0;
     program.body.walk(&mut |inst| {
         let computed = program.accessed(inst).filter(|it| program[it.0].is_local() && program.number(it.1).is_none());
-        count += usize::from(computed.is_some());
+        // A driver's time for one grows with the length of a variable.
+        let len = |array: Array| program.number(program[array].len).filter(|&len| len <= longest).unwrap_or(0) as usize;
+        count += computed.map_or(0, |it| (len(it.0) / 32).pow(2).max(1));
     });
     count
 }

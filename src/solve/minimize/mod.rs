@@ -152,7 +152,9 @@ impl Kernel {
             bytes: count * 400.0 * unknowns,
         };
         let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
-        let stages = Stages { kernel: self, minimize, problems: &problems, options };
+        // Adam cannot go on in f64 without its memory: it would jump away by its first rate.
+        let brief = driver.on_steady_hardware() && (minimize.method != Method::Adam || options.precision.is_some());
+        let stages = Stages { kernel: self, minimize, problems: &problems, options, brief };
         options.progress.begin(problems.count());
         let solved = match options.precision {
             Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver)?,

@@ -27,6 +27,8 @@ pub struct Stages<'s> {
     pub minimize: &'s Minimize<'s>,
     pub problems: &'s Objectives<'s>,
     pub options: &'s Options,
+    /// Whether the host holds only the gist of each state, which costs a real GPU more to move than a search does.
+    pub brief: bool,
 }
 
 impl Stages<'_> {
@@ -40,9 +42,9 @@ impl Stages<'_> {
     }
 
     /// The words that the host holds of one search's state.
-    pub fn state_words(&self, driver: &Driver) -> Result<usize> {
+    pub fn state_words(&self) -> Result<usize> {
         let precision = self.options.precision.unwrap_or(Precision::F32);
-        Ok(words(&*self.job(precision, driver.on_steady_hardware())?))
+        Ok(words(&*self.job(precision, self.brief)?))
     }
 
     /// Runs the searches `rows` from their `starts`, and gives each one's last state. `W` is `f32` only if that precision
@@ -82,7 +84,7 @@ impl Stages<'_> {
         prepare: impl FnOnce(&mut Sheet<W>),
         ended: impl Fn(usize),
     ) -> Result<Sheet<W>> {
-        let (minimize, problems, brief) = (self.minimize, self.problems, driver.on_steady_hardware());
+        let Self { minimize, problems, brief, .. } = *self;
         let job = self.job(W::PRECISION, brief)?;
         let mut state = fresh_state(&job, rows.len(), &[("state.x", starts)]);
         prepare(&mut state);
@@ -108,7 +110,7 @@ impl Stages<'_> {
             return driver.rounds(&job, problems, rows, state, &settings, budget(0));
         }
 
-        // Moving a whole state costs a real GPU more than a search does. So each first tries to end in one round without.
+        // Each search first tries to end in one round, and starts again with a whole state if it cannot.
         let mut results = match longest.filter(|&it| it >= USUAL_PASSES) {
             Some(passes) => {
                 driver.round(&job, problems, rows, &state, &[&settings[..], &[("budget", passes)]].concat())?
