@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from . import machine
+from . import by_hand, machine, shaders
 from .calls import Call
 from .native import Rig
 from .report import Cell, Report, over
@@ -59,9 +59,11 @@ def on_cpu(report: Report, workloads: list[Workload], sizes: slice, which: str) 
 
 def copy_rate(workload: Workload, rows: int) -> float:
     """The evaluations a second whose inputs and results the device could copy."""
-    size = columns(workload, rows)[0].nbytes + 2 * rows
+    words = len(columns(workload, rows)[0])
+    shader = by_hand.Shader(by_hand.each("out[#u * N + t] = inp[#u * N + t];", range(words)))
     with Rig() as rig:
-        return rows / race({"copy": rig.job("copy", up=size, down=size).timer})["copy"]
+        copy = shaders.contender(rig, shader, [np.ones((rows, words), np.float32)], [words])
+        return rows / race({"copy": copy.timer})["copy"]
 
 
 def on_gpu(report: Report) -> None:

@@ -50,7 +50,7 @@ fn answer(request: &Request, jobs: &mut Vec<Job>) -> Result<Value> {
     }
     let (job, seconds) = match request.text("kind")? {
         "shader" => timed(|| shader::by_hand(request))?,
-        "bus" | "copy" => timed(|| shader::transfer(request))?,
+        "bus" => timed(|| shader::transfer(request))?,
         _ => api::job(request)?,
     };
     jobs.push(job);

@@ -129,19 +129,11 @@ pub fn by_hand(request: &Request) -> Result<Job> {
     Ok(Box::new(move || Ok(dispatch(repeats as u32)? / repeats)))
 }
 
-/// A `copy` of `up` bytes within the device, or the `bus`: `up` bytes from the host to the device and `down` bytes back,
-/// through reused staging buffers into reused memory.
+/// `up` bytes from the host to the device and `down` bytes back, through reused staging buffers into reused memory.
 pub fn transfer(request: &Request) -> Result<Job> {
     let (gpu, up_bytes, down_bytes) = (&*GPU, request.number("up")?, request.number("down")?);
     let [inputs, outputs] =
         [up_bytes, down_bytes].map(|bytes| gpu.buffer(bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST));
-    if request.text("kind")? == "copy" {
-        const REPEATS: u32 = 32;
-        let copies = move |encoder: &mut CommandEncoder| {
-            (0..REPEATS).for_each(|_| encoder.copy_buffer_to_buffer(&inputs, 0, &outputs, 0, up_bytes));
-        };
-        return Ok(Box::new(move || Ok(gpu.run(&copies)? / f64::from(REPEATS))));
-    }
     let up = gpu.buffer(up_bytes, Usage::MAP_WRITE | Usage::COPY_SRC);
     let down = gpu.buffer(down_bytes, Usage::MAP_READ | Usage::COPY_DST);
     let (from, mut to) = (vec![1u8; up_bytes as usize], vec![1u8; down_bytes as usize]);

@@ -26,11 +26,16 @@ pub struct AdapterInfo {
     pub f64: bool,
 }
 
+fn raw_info(adapter: &wgpu::Adapter) -> wgpu::AdapterInfo {
+    let info = adapter.get_info();
+    #[cfg(test)]
+    let info = fault::disguise(info);
+    info
+}
+
 impl AdapterInfo {
     fn of(adapter: &wgpu::Adapter) -> Self {
-        let info = adapter.get_info();
-        #[cfg(test)]
-        let info = fault::disguise(info);
+        let info = raw_info(adapter);
         Self {
             name: info.name,
             backend: info.backend.to_string(),
@@ -191,7 +196,7 @@ impl Gpu {
         let (device, queue) =
             block_on(adapter.request_device(&descriptor)).map_err(|error| GpuError::Open(error.to_string()))?;
         let (core, queue) = device.as_core().zip(queue.as_core()).expect("every enabled back end is wgpu-core's");
-        let discrete = adapter.get_info().device_type == DeviceType::DiscreteGpu;
+        let discrete = raw_info(adapter).device_type == DeviceType::DiscreteGpu;
         let strict = device.features().contains(wgpu::Features::PASSTHROUGH_SHADERS);
         let (quirks, idle) = (Quirks { strict, ..Default::default() }, Default::default());
         let mut gpu = Arc::new(Self { device, core, queue, info, discrete, quirks, exact_f64: false, idle });

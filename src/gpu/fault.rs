@@ -35,9 +35,9 @@ pub fn with<T>(fault: Fault, spared: usize, test: impl FnOnce() -> T) -> T {
     let opened: &Opened = Box::leak(Box::default());
     ARMED.set(Some((fault, opened)));
     spare_all();
-    for choice in [Choice::Hardware, Choice::Best] {
-        Gpu::open(&choice).expect("GPU tests need an adapter");
-    }
+    // Within default limits a card has no strict floats, and may not be trusted.
+    _ = Gpu::open(&Choice::Hardware);
+    Gpu::open(&Choice::Best).expect("GPU tests need an adapter");
     SPARED.set(spared);
     let result = test();
     ARMED.set(None);

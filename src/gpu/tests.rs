@@ -464,7 +464,7 @@ fn a_dispatch_that_ends_early_is_noticed() {
 #[test]
 fn rows_pass_through_tiles_on_hardware() {
     fn check<W: Word>(rows: usize) {
-        const WIDTHS: [usize; 2] = [6, 3];
+        const WIDTHS: [usize; 2] = [6, 5];
         let mut b = Builder::new(W::PRECISION);
         for width in WIDTHS {
             let port = Port::new("x", Ty::Float, &[width]);

@@ -138,3 +138,16 @@ fn a_real_gpu_rounds_sums_as_they_are_written() {
     // Only Vulkan can be told not to cancel.
     assert!(found[0] == 0.0 || !cfg!(target_os = "linux"));
 }
+
+#[test]
+fn auto_moves_a_kernel_to_the_gpu_once_its_calls_have_added_up() {
+    use super::placement::{Backend, Placement, Savings, Work};
+
+    let (work, savings) = (Work { operations: 1e9, bytes: 0.0, setup: 0.25 }, Savings::default());
+    let on_gpu = |savings| {
+        matches!(Placement::choose(&Device::Auto, Precision::F32, work, savings).unwrap().backend, Backend::Gpu(_))
+    };
+    let calls = || [Some(&savings), Some(&savings), Some(&savings), None, Some(&savings)].map(on_gpu);
+    let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    assert_eq!(one_core.install(|| fault::with(Fault::Watchdog, 0, calls)), [false, false, true, false, true]);
+}

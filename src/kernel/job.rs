@@ -12,7 +12,7 @@ use super::compile::{self, Form, Functions, deep};
 use super::effort;
 use super::error::{Error, Result};
 use super::options::Math;
-use super::placement::{Backend, Placement};
+use super::placement::{Backend, Placement, Savings};
 use super::rows::Feed;
 use crate::cpu::{self, Lanes};
 use crate::gpu::Pipeline;
@@ -65,6 +65,7 @@ pub struct Job {
     pub operations: f64,
     /// About how often an evaluation must run the kernel, whose step limit holds for each time apart.
     pub calls: f64,
+    pub savings: Savings,
     programs: Cache<Form, Program>,
     executables: Cache<(bool, usize, Vec<Supply>), Executable>,
 }
@@ -93,6 +94,7 @@ impl Job {
             program: Arc::new(program),
             operations,
             calls: 1.0,
+            savings: Savings::default(),
             programs: Cache::default(),
             executables: Cache::default(),
         }

@@ -1,6 +1,6 @@
 //! Choosing where a job runs, and keeping account of what happened there.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::error::{Error, Result};
 use super::options::Device;
@@ -30,14 +30,33 @@ pub struct Work {
     pub operations: f64,
     /// Read from the host and written back to it.
     pub bytes: f64,
+    /// The seconds that a driver takes to compile its shaders, where that counts.
+    pub setup: f64,
 }
 
+/// The seconds that a GPU has saved on a kernel's jobs, or would have.
+#[derive(Default)]
+pub struct Savings(Mutex<f64>);
+
 impl Work {
-    /// Whether a GPU would save more than `overhead` seconds. This goes by rough rates and not by a clock, so that a
-    /// job does not change places with the machine's load.
-    fn repays(self, overhead: f64) -> bool {
+    /// Whether a GPU is worth starting. Jobs that are each too small for that add up in `savings`, so a kernel that is
+    /// called again and again moves over. This goes by rough rates and not by a clock, so that a job does not change
+    /// places with the machine's load.
+    fn repays(self, savings: Option<&Savings>) -> bool {
+        const CALL: f64 = 0.002;
+        const OPENING: f64 = 0.4;
         let cpu = (self.operations / 1e10 + self.bytes / 4e9) / rayon::current_num_threads() as f64;
-        cpu - self.operations / 1e12 - self.bytes / 6e9 > overhead
+        let saved = cpu - self.operations / 5e12 - self.bytes / 6e9 - CALL;
+        match savings {
+            _ if saved <= 0.0 => false,
+            None => saved > OPENING + self.setup,
+            Some(Savings(total)) => {
+                let opening = if Gpu::is_open(&Choice::Hardware) { 0.0 } else { OPENING };
+                let mut total = total.lock().expect("nothing panics under this lock");
+                *total += saved;
+                *total > opening + self.setup
+            }
+        }
     }
 }
 
@@ -46,15 +65,14 @@ impl Placement {
         Self { backend: Backend::Cpu, may_fall_back: false, messages: Vec::new() }
     }
 
-    /// `repeatable` jobs are placed without regard to what ran before them.
-    pub fn choose(device: &Device, precision: Precision, work: Work, repeatable: bool) -> Result<Self> {
+    /// Without `savings`, a job is placed without regard to what ran before it.
+    pub fn choose(device: &Device, precision: Precision, work: Work, savings: Option<&Savings>) -> Result<Self> {
         let suits = |gpu: &Arc<Gpu>| precision == Precision::F32 || gpu.info().f64;
         let backend = match device {
             Device::Cpu => Backend::Cpu,
             Device::Reference => Backend::Reference,
             Device::Auto => {
-                let overhead = if !repeatable && Gpu::is_open(&Choice::Hardware) { 0.002 } else { 0.4 };
-                let gpu = work.repays(overhead).then(|| Gpu::open(&Choice::Hardware).ok()).flatten();
+                let gpu = work.repays(savings).then(|| Gpu::open(&Choice::Hardware).ok()).flatten();
                 gpu.filter(suits).map_or(Backend::Cpu, Backend::Gpu)
             }
             Device::Gpu | Device::Named(_) => {

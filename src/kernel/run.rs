@@ -63,8 +63,8 @@ pub fn place(job: &Job, bound: &Bound, options: &Options) -> Result<Placement> {
     let (rows, precision) = (bound.rows() as f64, job.program.precision);
     let inputs = bound.ports.iter().filter(|port| !port.1).map(|port| crate::ir::Source::<f32>::width(&port.0));
     let words: usize = inputs.chain(job.outputs().iter().map(|port| if options.sum { 0 } else { port.width() })).sum();
-    let work = Work { operations: rows * job.operations, bytes: rows * (words * precision.bytes()) as f64 };
-    Placement::choose(&options.device, precision, work, options.sum)
+    let work = Work { operations: rows * job.operations, bytes: rows * (words * precision.bytes()) as f64, setup: 0.0 };
+    Placement::choose(&options.device, precision, work, (!options.sum).then_some(&job.savings))
 }
 
 impl Kernel {

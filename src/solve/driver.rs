@@ -53,6 +53,15 @@ pub struct Driver {
     faults: Vec<(usize, u32)>,
 }
 
+pub struct Appetite {
+    /// Of state, in all the slabs that are being solved at once.
+    pub words: usize,
+    /// The most that may take slabs.
+    pub threads: usize,
+    /// The problems that a slab should have.
+    pub rows: usize,
+}
+
 /// The status in a `state.status`.
 pub fn status<W: Word>(word: W) -> Status {
     Status::ALL[word.into() as usize]
@@ -106,14 +115,15 @@ impl Driver {
         }
     }
 
-    /// How many threads may take slabs, and the problems that a slab needs to keep the device busy.
-    pub fn appetite(&self) -> (usize, usize) {
-        let (most, rows) = match &self.placement.backend {
-            Backend::Gpu(gpu) if gpu.info().software => (1, 1),
-            Backend::Gpu(_) => (4, 16 << 10),
-            _ => (usize::MAX, 2 << 10),
+    /// How slabs keep the device busy. A real GPU runs the rounds of all slabs in turn, each for as long as its slowest
+    /// problem takes, and so wants slabs of `gpu_rows` or more.
+    pub fn appetite(&self, gpu_rows: usize) -> Appetite {
+        let (words, threads, rows) = match &self.placement.backend {
+            Backend::Gpu(gpu) if gpu.info().software => (4 << 20, 1, 1),
+            Backend::Gpu(_) => (8 << 20, 16, gpu_rows.clamp(4 << 10, 64 << 10)),
+            _ => (4 << 20, usize::MAX, 2 << 10),
         };
-        (most.min(rayon::current_num_threads()), rows)
+        Appetite { words, threads: threads.min(rayon::current_num_threads()), rows }
     }
 
     /// Whether a precision runs on a GPU. An adapter with no `f64` leaves that to the CPU.

@@ -6,14 +6,11 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::driver::Driver;
+use super::driver::{Appetite, Driver};
 use super::sheet::Sheet;
 use crate::Result;
 use crate::ir::Word;
 use crate::kernel::placement::together;
-
-/// The words of state in all the slabs that are being solved at once.
-pub const WORDS: usize = 4 << 20;
 
 /// Why a lock that slabs share is never poisoned.
 pub const SOUND: &str = "nothing panics under this lock";
@@ -40,9 +37,9 @@ pub struct Slab<'a, W> {
 
 impl<'a, W: Word> Slabs<'a, W> {
     /// `count` problems, each with a state of so many words.
-    pub fn new(driver: &Driver, count: usize, words: usize) -> Self {
-        let ((most_threads, least_size), at_once) = (driver.appetite(), (WORDS / words).max(1));
-        let threads = (at_once / least_size).clamp(1, most_threads);
+    pub fn new(appetite: Appetite, count: usize, words: usize) -> Self {
+        let at_once = (appetite.words / words).max(1);
+        let threads = (at_once / appetite.rows).clamp(1, appetite.threads);
         let size = at_once / threads;
         let slabs = count.div_ceil(size).max(1);
         Self { count, size: count.div_ceil(slabs).max(1), threads: threads.min(slabs), arrays: Vec::new() }

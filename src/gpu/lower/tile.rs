@@ -11,6 +11,9 @@ use super::code::{Code, Expr};
 use super::entry::{Binding, WORKGROUP};
 use crate::ir::{Inst, Port, Program, Ty};
 
+/// Rows of up to this many words are quicker through the cache.
+const NARROW: usize = 4;
+
 /// A workgroup's copy of its rows of one port.
 #[derive(Clone, Copy)]
 pub struct Tile {
@@ -26,8 +29,8 @@ impl Tile {
         let outputs = program.outputs.iter().enumerate().map(|(at, port)| (Binding::Output(at), port));
         let inputs = program.inputs.iter().enumerate().map(|(at, port)| (Binding::Input(at), port));
         let tile = |(binding, port): (Binding, &Port)| {
-            let row =
-                Some(port.width()).filter(|&width| width > 1 && !port.open && !port.shared && port.narrow.is_none())?;
+            let row = Some(port.width())
+                .filter(|&width| width > NARROW && !port.open && !port.shared && port.narrow.is_none())?;
             // Each variable is rounded up to 16 bytes, which a workgroup's rows always are.
             bytes = bytes.checked_sub((row | 1) * WORKGROUP as usize * program.precision.bytes())?;
             Some(Self { port: binding, width: row as u32 })

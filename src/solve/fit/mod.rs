@@ -160,17 +160,20 @@ impl Kernel {
 
         let (points, unknowns) = (curves.total_points() as f64, curves.design.unknowns.len() as f64);
         let passes = 8.0 * f64::from(fit.restarts.saturating_add(1));
+        let pass = points * (2.0 * model.job.operations + unknowns * unknowns);
         let work = Work {
-            operations: passes * points * (2.0 * model.job.operations + unknowns * unknowns),
+            operations: passes * pass,
             // Each pass over a long curve sends it again.
             bytes: 12.0 * points * if points > (long::LEAST_POINTS * curves.count()) as f64 { passes } else { 1.0 },
+            setup: 0.2 * unknowns,
         };
-        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
+        let placement = Placement::choose(&options.device, precision, work, Some(&model.job.savings))?;
+        let mut driver = Driver::new(placement, &model.job, options);
         let stages = Stages::new(self, fit, &curves, options)?;
         options.progress.begin(curves.count());
         let solved = match options.precision {
-            Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver)?,
-            _ => report::solve::<f64>(&stages, &mut driver)?,
+            Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver, pass / curves.count().max(1) as f64)?,
+            _ => report::solve::<f64>(&stages, &mut driver, pass / curves.count().max(1) as f64)?,
         };
         Ok(driver.finish(self, options, solved))
     }

@@ -13,7 +13,7 @@ use crate::solve::slabs::{SOUND, Slab, Slabs};
 use crate::{Element, Result, Status};
 
 /// The most points that are being fitted at once.
-const POINTS: usize = 32 << 20;
+const POINTS: usize = 48 << 20;
 /// The words of inputs for which residuals are worked out together.
 const RESIDUAL_WORDS: usize = 256 << 10;
 
@@ -25,8 +25,8 @@ fn nans<W: Word>(rows: usize, width: usize, masked: bool) -> Result<Vec<W>> {
     Ok(words)
 }
 
-/// Fits every curve.
-pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver) -> Result<Solved> {
+/// Fits every curve. A `pass` over one takes about so many operations.
+pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver, pass: f64) -> Result<Solved> {
     let Stages { fit, curves, .. } = *stages;
     let (count, masked, unknowns, batch) =
         (curves.count(), fit.mask.is_some(), &curves.design.unknowns, &curves.batch[..]);
@@ -38,7 +38,7 @@ pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver) -> Result<
     let (mut dof, mut iterations, mut statuses) = (zeros(count, 1)?, zeros(count, 1)?, vec![Status::Masked; count]);
     let residuals = Mutex::new(nans::<W>(curves.total_points(), fit.residuals.into(), masked)?);
 
-    let mut slabs = Slabs::<W>::new(driver, count, 16 + 6 * unknowns.len() + pairs);
+    let mut slabs = Slabs::<W>::new(driver.appetite(3 * pass as usize), count, 16 + 6 * unknowns.len() + pairs);
     for (((offset, _), params), (stderr, at_bound)) in
         unknowns.ports().zip(&mut params).zip(stderr.iter_mut().zip(&mut at_bound))
     {

@@ -149,12 +149,13 @@ impl Kernel {
         let (count, unknowns) = (problems.count() as f64, problems.unknowns.len() as f64);
         let work = Work {
             operations: count * 100.0 * (model.job.operations + 64.0 * unknowns),
-            bytes: count * 400.0 * unknowns,
+            bytes: count * 40.0 * unknowns,
+            setup: 0.1 * unknowns,
         };
-        let mut driver = Driver::new(Placement::choose(&options.device, precision, work, false)?, &model.job, options);
-        // Adam cannot go on in f64 without its memory: it would jump away by its first rate.
-        let brief = driver.on_steady_hardware() && (minimize.method != Method::Adam || options.precision.is_some());
-        let stages = Stages { kernel: self, minimize, problems: &problems, options, brief };
+        let placement = Placement::choose(&options.device, precision, work, Some(&model.job.savings))?;
+        let mut driver = Driver::new(placement, &model.job, options);
+        let mut stages = Stages { kernel: self, minimize, problems: &problems, options, brief: false };
+        stages.brief = stages.can_be_brief(&driver)?;
         options.progress.begin(problems.count());
         let solved = match options.precision {
             Some(Precision::F32) => report::solve::<f32>(&stages, &mut driver)?,

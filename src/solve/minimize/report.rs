@@ -25,7 +25,7 @@ pub fn solve<W: Word + Element>(stages: &Stages, driver: &mut Driver) -> Result<
     let (mut iterations, mut evaluations) = (zeros::<u32>(count, 1)?, zeros::<u32>(count, 1)?);
     let (mut steepest, starts) = (zeros::<W>(count, 1)?, Mutex::new(starts));
 
-    let mut slabs = Slabs::<W>::new(driver, count, stages.state_words()?);
+    let mut slabs = Slabs::<W>::new(driver.appetite(0), count, stages.state_words()?);
     unknowns.ports().zip(&mut params).for_each(|((offset, _), it)| slabs.gather(it, ("state.x", offset), |it| it));
     slabs.gather(&mut values, ("state.sums.cost", 0), |it| W::from_f64(0.5 * it.into()));
     slabs.gather(&mut steepest, ("state.steepest", 0), |it| it);

@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::problems::Objectives;
-use super::{Minimize, program};
+use super::{Method, Minimize, program};
 use crate::ir::{Precision, Word};
 use crate::kernel::effort::{OPEN_TRIPS, trips};
 use crate::kernel::job::Job;
 use crate::solve::driver::{Driver, RUNNING, fresh_state, having};
 use crate::solve::sheet::Sheet;
-use crate::solve::slabs;
 use crate::{Kernel, Options, Result, Status};
 
 const TOLERANCE_F32: f64 = 1e-4;
@@ -39,6 +38,16 @@ impl Stages<'_> {
     fn job(&self, precision: Precision, brief: bool) -> Result<Arc<Job>> {
         let options = self.options.clone().precision(precision);
         program::job(self.kernel, &self.problems.unknowns, self.minimize.method, brief, &options)
+    }
+
+    /// Whether searches should be [`Self::brief`].
+    pub fn can_be_brief(&self, driver: &Driver) -> Result<bool> {
+        // Adam cannot go on in f64 without its memory: it would jump away by its first rate.
+        if !driver.on_steady_hardware() || (self.minimize.method == Method::Adam && self.options.precision.is_none()) {
+            return Ok(false);
+        }
+        let job = self.job(self.options.precision.unwrap_or(Precision::F32), true)?;
+        Ok(brief_round(driver, &job).is_some_and(|passes| passes >= USUAL_PASSES))
     }
 
     /// The words that the host holds of one search's state.
@@ -96,9 +105,7 @@ impl Stages<'_> {
             ("searching", searching.into()),
             ("learning_rate", minimize.learning_rate.unwrap_or(LEARNING_RATE)),
         ];
-        let [operations, trips] = [job.operations, trips(&job.program)].map(|it| it / OPEN_TRIPS);
-        let longest = driver.longest_round(W::PRECISION, operations, trips);
-        let passes = longest.map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
+        let passes = longest_round(driver, &job, 1.0).map_or(CPU_ROUND, |it| it.min(GPU_ROUND));
         let budget = |before: usize| {
             let ended = &ended;
             move |_, done: usize| {
@@ -111,7 +118,7 @@ impl Stages<'_> {
         }
 
         // Each search first tries to end in one round, and starts again with a whole state if it cannot.
-        let mut results = match longest.filter(|&it| it >= USUAL_PASSES) {
+        let mut results = match brief_round(driver, &job) {
             Some(passes) => {
                 driver.round(&job, problems, rows, &state, &[&settings[..], &[("budget", passes)]].concat())?
             }
@@ -123,7 +130,8 @@ impl Stages<'_> {
             return Ok(results);
         }
         let (job, mut done) = (self.job(W::PRECISION, false)?, rows.len() - left.len());
-        for picked in left.chunks((slabs::WORDS / driver.appetite().0 / words(&job)).max(1)) {
+        let appetite = driver.appetite(0);
+        for picked in left.chunks((appetite.words / appetite.threads / words(&job)).max(1)) {
             let (mut whole, all) = (fresh_state::<W>(&job, picked.len(), &[]), Vec::from_iter(0..picked.len()));
             whole.put(&all, &state.pick(picked, "", ""));
             let rows: Vec<usize> = picked.iter().map(|&at| rows[at]).collect();
@@ -132,6 +140,17 @@ impl Stages<'_> {
         }
         Ok(results)
     }
+}
+
+/// The passes that fit so many times the operations of a GPU's round. `None` on the CPU.
+fn longest_round(driver: &Driver, job: &Job, times: f64) -> Option<f64> {
+    let [operations, trips] = [job.operations / times, trips(&job.program)].map(|it| it / OPEN_TRIPS);
+    driver.longest_round(job.program.precision, operations, trips)
+}
+
+/// It cannot be resumed, and so is made longer in the precision that every GPU is quick in.
+fn brief_round(driver: &Driver, job: &Job) -> Option<f64> {
+    longest_round(driver, job, if job.program.precision == Precision::F32 { 4.0 } else { 1.0 })
 }
 
 fn words(job: &Job) -> usize {
