@@ -76,9 +76,10 @@ type Supply = (bool, Option<Narrow>);
 /// Shorter rows are not worth a shader of their own for each type of array.
 const LEAST_NARROW_WIDTH: usize = 16;
 
-/// The memory accesses that a shader can afford. A software driver's time to compile grows as their square.
+/// The memory accesses that a shader can afford. A software driver's time to compile grows as their square, and
+/// NVIDIA's takes many seconds over a solver whose unrolled state outgrows its registers.
 const SOFTWARE_ACCESSES: usize = 400;
-const HARDWARE_ACCESSES: usize = 8000;
+const HARDWARE_ACCESSES: usize = 1000;
 
 /// The most words of outputs in one batch of second runs.
 const RERUN_WORDS: usize = 4 << 20;
