@@ -153,6 +153,11 @@ impl Legalize<'_> {
                 b.div(one, root)
             }
             (Op::Round, _) if wide => round(b, x),
+            // Without AVX-512, lavapipe takes every `f64` over 2²⁴ to be whole already.
+            (Op::Trunc, _) if wide => {
+                let (is_negative, up, down) = (b.with(Op::Lt, x, 0.0), b.op(Op::Ceil, args), b.op(Op::Floor, args));
+                b.select(is_negative, up, down)
+            }
             (Op::Ldexp, _) => ldexp(b, x, y),
             // WGSL saturates at the last integer that an `f32` can hold, short of the type's greatest.
             (Op::ToI32 | Op::ToU32, Ty::Float) if !wide => {
